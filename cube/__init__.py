@@ -1,0 +1,1 @@
+"""The model, views, planner, aggregates and cursors."""

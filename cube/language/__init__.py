@@ -1,0 +1,1 @@
+"""The SQL expressions that users write in models and queries."""

@@ -1,0 +1,77 @@
+"""Filters as conjuncts that know which fields and columns they read."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from cube.language.parse import abridged, parse_expression, rewrite
+from warehouse import sql
+from warehouse.errors import StarcubeError
+
+
+class Reference(NamedTuple):
+    """What a name in an expression stands for: a field, or a column of the facts."""
+
+    name: str
+    is_field: bool
+
+
+class Condition(NamedTuple):
+    """A test over columns that are named after fields and inputs."""
+
+    test: sql.Expr
+    fields: frozenset[str]
+    inputs: frozenset[str]
+
+
+def bind_filter(text: str, resolve: Callable[[exp.Column], Reference]) -> tuple[Condition, ...]:
+    """Split a predicate at its ANDs. A negation keeps whatever its opposite drops, nulls too."""
+    predicate = parse_expression(text)
+    if predicate.find(exp.AggFunc):
+        raise StarcubeError(f"a filter tests facts; to test `{abridged(text)}`, use having")
+    predicate = predicate.unnest()
+    conjuncts = list(predicate.flatten()) if isinstance(predicate, exp.And) else [predicate]
+    return tuple(_bind(each, resolve) for each in conjuncts)
+
+
+def negated(test: sql.Expr) -> sql.Expr | None:
+    """The test that this one is the complement of, if it is one."""
+    if isinstance(test, exp.NullSafeNEQ) and isinstance(test.expression, exp.Boolean):
+        return test.this.unnest() if test.expression.this else None
+    return None
+
+
+def _bind(test: sql.Expr, resolve: Callable[[exp.Column], Reference]) -> Condition:
+    references = set()
+
+    def rename(node: sql.Expr) -> sql.Expr | None:
+        if not isinstance(node, exp.Column):
+            return None
+        references.add(reference := resolve(node))
+        return sql.column(reference.name)
+
+    test.parent = None
+    test = _two_valued(rewrite(test, rename))
+    fields = frozenset(each.name for each in references if each.is_field)
+    return Condition(test, fields, frozenset(each.name for each in references) - fields)
+
+
+def _two_valued(test: sql.Expr) -> sql.Expr:
+    test = test.unnest() if isinstance(test, exp.Paren) else test
+    if isinstance(test, exp.And | exp.Or):
+        connect = sql.all_of if isinstance(test, exp.And) else sql.any_of
+        return connect([_two_valued(each) for each in list(test.flatten())])
+    if isinstance(test, exp.Not):
+        return complement(_two_valued(test.this))
+    if isinstance(test, exp.NEQ):
+        return complement(exp.EQ(this=test.this, expression=test.expression))
+    operator = test.this if isinstance(test, exp.Escape) else test
+    if operator.args.get("negate"):  # NOT LIKE
+        operator.set("negate", None)
+        return complement(test)
+    return test
+
+
+def complement(test: sql.Expr) -> sql.Expr:
+    return exp.NullSafeNEQ(this=exp.Paren(this=test), expression=exp.true())

@@ -1,0 +1,1 @@
+"""Building a warehouse from a model."""

@@ -1,0 +1,111 @@
+"""Proving a model against its data, so that a mistake stops the load and not a later query."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from cube.measures.formula import cells
+from cube.schema import Schema
+from cube.star.describers import Describer, Expressions, Linked
+from cube.star.scope import ForeignKey, Scope, Unmatched
+from cube.star.star import Star
+from warehouse import sql
+from warehouse.errors import at
+
+
+class Gap(NamedTuple):
+    """Rows whose key finds nothing. They belong to the unknown member."""
+
+    where: str
+    table: str
+    nulls: int
+    orphans: int
+    example: str | None
+
+    def __str__(self) -> str:
+        causes = [f"{self.nulls:,} with no key"] if self.nulls else []
+        if self.orphans:
+            causes.append(f"{self.orphans:,} whose key matches nothing, such as {self.example}")
+        rows = f"{self.nulls + self.orphans:,} rows of {self.table}"
+        return f"{self.where}: {rows} are under (unknown): {' and '.join(causes)}"
+
+
+class Findings(NamedTuple):
+    gaps: list[Gap]
+    complete: list[str]
+    """The foreign keys for which every row finds a match."""
+
+
+def check(schema: Schema) -> Findings:
+    findings = Findings([], [])
+    seen = set()
+    for star in schema.stars():
+        for key in _foreign_keys(star):
+            if key.label not in seen:
+                seen.add(key.label)
+                key.source.integrity.finds_every_row(key)
+                _record(findings, key, key.unmatched())
+        for dimension, describers in star.describers.items():
+            for describer in describers:
+                _check_fields(describer, star.facts)
+            if dimension not in star.links:
+                _count_unknown(findings, star, dimension)
+        _check_measures(schema, star)
+    return findings
+
+
+def _foreign_keys(star: Star) -> Iterator[ForeignKey]:
+    yield from star.facts.joins.values()
+    for link in star.links.values():
+        yield from link.target.joins.values()
+        yield link
+
+
+def _record(findings: Findings, key: ForeignKey, unmatched: Unmatched) -> None:
+    if unmatched.nulls or unmatched.orphans:
+        findings.gaps.append(Gap(key.label, key.source.table, *unmatched))
+    elif not key.reads_clock():
+        findings.complete.append(key.label)
+
+
+def _check_fields(describer: Describer, scope: Scope) -> None:
+    if isinstance(describer, Linked):
+        for each in describer.describers:
+            _check_fields(each, describer.key.target)
+    elif isinstance(describer, Expressions):
+        for name, (_, place) in describer.texts.items():
+            expression = describer.expression(name)
+            if not isinstance(expression, exp.Column):
+                every_value = sql.fill("max(hash(x))", x=sql.column("value"))
+                with at(place):
+                    scope.tables.engine.rows(
+                        sql.select([every_value], scope.select({"value": expression}))
+                    )
+
+
+def _count_unknown(findings: Findings, star: Star, dimension: str) -> None:
+    """For a dimension on the fact row, the facts that lack its finest level."""
+    levels = [f for f in star.fields.values() if f.dimension == dimension and f.hierarchy]
+    if not levels:
+        return
+    finest = [each.name for each in levels if each.hierarchy == levels[0].hierarchy][-1]
+    missing = sql.select(
+        [sql.count_rows()], star.rows([finest]), where=[sql.is_null(sql.column(finest))]
+    )
+    with at(star.definition.links[dimension].place):
+        ((nulls,),) = star.engine.rows(missing)
+    if nulls:
+        where = f"{star.facts.label}, dimension '{dimension}'"
+        findings.gaps.append(Gap(where, star.facts.table, nulls, 0, None))
+
+
+def _check_measures(schema: Schema, star: Star) -> None:
+    checked = set()
+    for name, definition in star.definition.measures.items():
+        for cell in cells(schema.measures.declared(star, name).formula):
+            if cell.part.mergeable and cell.part not in checked:
+                checked.add(cell.part)
+                with at(definition.place):
+                    rows = cell.star.rows((), cell.part.inputs)
+                    star.engine.rows(sql.select([sql.call("hash", cell.part.build())], rows))

@@ -1,0 +1,164 @@
+"""Splitting a SQL aggregate into parts and the formula that finishes it."""
+
+from functools import cache
+
+from sqlglot import exp
+
+from cube.language.parse import function_name, rewrite
+from cube.measures.formula import Apply, Cell, Formula
+from cube.measures.parts import Kind, Part
+from cube.star.star import Star, value_of
+from warehouse import sql, types
+from warehouse.engine import Engine
+from warehouse.errors import EngineError, StarcubeError
+
+_EXTREMES = {"min": Kind.MIN, "max": Kind.MAX, "logical_and": Kind.MIN, "logical_or": Kind.MAX}
+_SAMPLE = "x0['squares'] / nullif(x0['n'] - 1, 0)"
+_POPULATION = "x0['squares'] / nullif(x0['n'], 0)"
+_SPREADS = {
+    "variance": _SAMPLE,
+    "variance_pop": _POPULATION,
+    "stddev": f"sqrt({_SAMPLE})",
+    "stddev_samp": f"sqrt({_SAMPLE})",
+    "stddev_pop": f"sqrt({_POPULATION})",
+}
+_INTERPOLATED = ("median", "percentile_cont")
+_ANY_ORDER = ("avg", "count", "mean", "percentile_disc", "quantile", "sum", *_INTERPOLATED)
+_COMMON_SCALARS = frozenset({"prior", "round", "abs", "sqrt", "ln", "exp", "now", "nullif"})
+_AGGREGATE_MACROS = frozenset({"geomean", "geometric_mean", "wavg", "weighted_avg"})
+
+
+def is_aggregate(node: sql.Expr) -> bool:
+    if isinstance(node, exp.Filter | exp.WithinGroup | exp.AggFunc):
+        return True
+    name = function_name(node) if isinstance(node, exp.Anonymous) else None
+    return name is not None and name not in _COMMON_SCALARS and name in _engine_aggregates()
+
+
+def split_aggregate(aggregate: sql.Expr, star: Star) -> Formula:
+    """The formula for one aggregate call, with its FILTER if it has one."""
+    aggregate = _over_inputs(aggregate, star)
+    _check(aggregate, star)
+    call, condition = aggregate, None
+    if isinstance(aggregate, exp.Filter):
+        call, condition = aggregate.this, aggregate.expression.this
+    name = function_name(call)
+    arguments = list(call.iter_expressions())
+    argument = arguments[0] if arguments else exp.Star()
+
+    def cell(kind: Kind, function: sql.Expr) -> Cell:
+        return _cell(star, kind, sql.filtered(function, condition and condition.copy()))
+
+    if len(arguments) <= 1 and not isinstance(argument, exp.Distinct | exp.Order):
+        if name == "count":
+            return cell(Kind.COUNT, exp.Count(this=argument.copy()))
+        if name == "count_if":
+            return cell(Kind.COUNT, exp.Count(this=sql.when(argument.copy(), exp.true())))
+        if name in _EXTREMES:
+            return cell(_EXTREMES[name], call.copy())
+        if name in ("sum", "avg", "mean", *_SPREADS) and _adds_up(argument, star):
+            if name in _SPREADS:
+                moments = _moments(argument, condition, star)
+                return Apply(sql.template(_SPREADS[name]), (moments,))
+            total = cell(Kind.SUM, exp.Sum(this=argument.copy()))
+            if name == "sum":
+                return total
+            count = cell(Kind.COUNT, exp.Count(this=argument.copy()))
+            return Apply(sql.template("CAST(x0 AS DOUBLE) / nullif(x1, 0)"), (total, count))
+    if name in _INTERPOLATED or isinstance(call, exp.WithinGroup):
+        _interpolate_in_floats(call, star)
+    return _cell(star, Kind.WHOLE if name in _ANY_ORDER else Kind.OPAQUE, aggregate)
+
+
+def _cell(star: Star, kind: Kind, aggregate: sql.Expr) -> Cell:
+    key, type_name = sql.render(aggregate), star.type_of(aggregate)
+    return Cell(star, Part(key, kind, aggregate, _inputs(aggregate), type_name))
+
+
+def _inputs(expression: sql.Expr) -> frozenset[str]:
+    return frozenset(each.name for each in expression.find_all(exp.Column))
+
+
+def _over_inputs(aggregate: sql.Expr, star: Star) -> sql.Expr:
+    def rename(node: sql.Expr) -> sql.Expr | None:
+        if not isinstance(node, exp.Column):
+            return None
+        reference = star.resolve(node)
+        if not reference.is_field:
+            return sql.column(reference.name)
+        value = sql.column(value_of(reference.name))
+        path = star.fields[reference.name].path
+        counted = isinstance(node.parent, exp.Distinct) and isinstance(
+            node.parent.parent, exp.Count
+        )
+        if not counted or len(path) == 1 or reference.name != path[-1]:
+            return value
+        # A member is its whole path, so two towns of one name count as two.
+        member = sql.call("row", *(sql.column(value_of(each)) for each in path))
+        return sql.when(sql.not_null(value), member)
+
+    return rewrite(aggregate, rename)
+
+
+def _check(aggregate: sql.Expr, star: Star) -> None:
+    """Have the engine bind the aggregate, and explain the commonest refusal."""
+    try:
+        star.type_of(aggregate)
+    except EngineError as error:
+        written = star.as_written(aggregate)
+        for column in aggregate.find_all(exp.Column):
+            if "VARCHAR" in str(error) and types.is_text(star.type_of(column)):
+                name = star.as_written(column)
+                raise StarcubeError(f"{written} needs numbers, and {name} holds text") from None
+        raise StarcubeError(f"cannot compute {written}: {error}") from None
+
+
+def _adds_up(argument: sql.Expr, star: Star) -> bool:
+    type_name = star.type_of(argument)
+    return types.is_number(type_name) or type_name == "BOOLEAN"
+
+
+def _moments(argument: sql.Expr, condition: sql.Expr | None, star: Star) -> Cell:
+    """The count, the mean and the squares about it, of values moved as near zero as is harmless.
+
+    Means near 1e9 have no digits left for a spread near 1. The centre is the value nearest zero,
+    or zero if the values lie on both sides, so that moving never makes a value larger.
+    """
+    if star.type_of(argument) in ("FLOAT", "BOOLEAN"):
+        argument = sql.cast(argument.copy(), "DOUBLE")
+    value = argument if condition is None else sql.when(condition.copy(), argument.copy())
+    nearest = sql.fill(
+        "CASE WHEN min(try(x)) > 0 THEN min(try(x)) WHEN max(try(x)) < 0 THEN max(try(x)) ELSE 0 END",
+        x=argument,
+    )
+    centre = sql.scalar(sql.select([nearest], star.rows_for(argument)))
+    moved = sql.fill("CAST(x - centre AS DOUBLE)", x=value, centre=centre)
+    aggregate = sql.fill(
+        "{'n': count(x), 'mean': avg(moved), 'squares': var_pop(moved) * count(x)}",
+        x=value,
+        moved=moved,
+    )
+    key, type_name = (
+        f"moments({sql.render(value)})",
+        "STRUCT(n BIGINT, mean DOUBLE, squares DOUBLE)",
+    )
+    return Cell(star, Part(key, Kind.MOMENTS, aggregate, _inputs(value), type_name))
+
+
+def _interpolate_in_floats(call: sql.Expr, star: Star) -> None:
+    """DuckDB would cut the median of 1.01 and 1.02 to their two places."""
+    if isinstance(call, exp.WithinGroup):
+        if function_name(call.this) not in _INTERPOLATED:
+            return
+        call = call.expression.expressions[0]
+    values = call.this.expressions if isinstance(call.this, exp.Distinct) else [call.this]
+    if not isinstance(values[0], exp.Order) and types.is_decimal(star.type_of(values[0])):
+        values[0].replace(sql.cast(values[0].copy(), "DOUBLE"))
+
+
+@cache
+def _engine_aggregates() -> frozenset[str]:
+    """Asked only for a function that sqlglot does not know, because it takes a while."""
+    with Engine() as engine:
+        query = "SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'"
+        return _AGGREGATE_MACROS | {name for (name,) in engine.rows(query)}

@@ -1,0 +1,49 @@
+"""Parts: the pieces of a measure that are computed over facts, and merged over cells."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from warehouse import sql
+
+
+class Kind(Enum):
+    """How a part's values for several cells, `x`, become its value for their union."""
+
+    SUM = "sum(x)"
+    COUNT = "CAST(sum(x) AS BIGINT)"
+    MIN = "min(x)"
+    MAX = "max(x)"
+    # Chan's formula: squares about each cell's own mean, plus those of the cells' means.
+    MOMENTS = (
+        "{'n': sum(x['n']), 'mean': sum(x['n'] * x['mean']) / sum(x['n']), "
+        "'squares': sum(x['squares']) + list_sum(list_transform(list(x), lambda cell: "
+        "cell['n'] * power(cell['mean'] - sum(x['n'] * x['mean']) / sum(x['n']), 2)))}"
+    )
+    WHOLE = "needs the facts themselves, in any order"
+    OPAQUE = "needs the facts themselves, in the order that the warehouse keeps them"
+
+
+@dataclass(frozen=True)
+class Part:
+    """An aggregate over a star's inputs. Parts with the same `key` are the same part."""
+
+    key: str
+    kind: Kind = field(compare=False)
+    aggregate: sql.Expr = field(compare=False, repr=False)
+    inputs: frozenset[str] = field(compare=False)
+    type: str = field(compare=False)
+
+    @property
+    def mergeable(self) -> bool:
+        return self.kind not in (Kind.WHOLE, Kind.OPAQUE)
+
+    def build(self) -> sql.Expr:
+        return self.aggregate.copy()
+
+    def merge(self, column: str) -> sql.Expr:
+        if self.kind is Kind.SUM:  # by far the commonest, and quicker than a template
+            return sql.call("sum", sql.column(column))
+        return sql.fill(self.kind.value, x=sql.column(column))
+
+
+ROW_COUNT = Part("COUNT(*)", Kind.COUNT, sql.count_rows(), frozenset(), "BIGINT")

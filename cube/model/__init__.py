@@ -1,0 +1,1 @@
+"""What the model file declares, before it meets any data."""

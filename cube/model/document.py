@@ -1,0 +1,95 @@
+"""Plain data read with its shape checked, each mistake reported at its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NoReturn
+
+from warehouse.errors import StarcubeError, at, require_name, unknown_name
+
+Keys = tuple[str | int, ...]
+
+
+class Node:
+    """A value in a document. `lines` gives the line of each path of keys, where it is known."""
+
+    def __init__(self, value: Any, origin: str, lines: Mapping[Keys, int], keys: Keys = ()) -> None:
+        self.value = value
+        self._origin = origin
+        self._lines = lines
+        self._keys = keys
+
+    @property
+    def place(self) -> str:
+        known = [self._keys[:length] for length in range(len(self._keys), -1, -1)]
+        line = next((self._lines[keys] for keys in known if keys in self._lines), None)
+        path = ".".join(map(str, self._keys))
+        start = f"{self._origin}, line {line}" if line else self._origin
+        return f"{start} ({path})" if path else start
+
+    def fail(self, message: str) -> NoReturn:
+        with at(self.place):
+            raise StarcubeError(message)
+
+    def __getitem__(self, key: str) -> Node:
+        return self._child(key, self._mapping().get(key))
+
+    def long_form(self, short: str, *others: str) -> Node:
+        """The node as a mapping with only these keys; a bare value stands for the first."""
+        if not isinstance(self.value, Mapping):
+            return Node({short: self.value}, self._origin, self._lines, self._keys)
+        return self.only(short, *others)
+
+    def only(self, *allowed: str) -> Node:
+        for key in self._mapping():
+            if key not in allowed:
+                with at(self[key].place):
+                    raise unknown_name("setting", str(key), allowed)
+        return self
+
+    def named(self) -> dict[str, Node]:
+        """A mapping's entries, whose names must differ in more than case."""
+        seen: dict[str, str] = {}
+        for name in self._mapping():
+            if not isinstance(name, str) or not name.strip() or not name.isprintable():
+                self.fail(f"{name!r} cannot be a name")
+            if seen.setdefault(name.lower(), name) != name:
+                self[name].fail(f"'{name}' and '{seen[name.lower()]}' differ only in case")
+        return {name: self[name] for name in self._mapping()}
+
+    def each(self) -> list[Node]:
+        """A list's items; a single value is a list of one."""
+        if isinstance(self.value, list | tuple):
+            return [self._child(index, item) for index, item in enumerate(self.value)]
+        return [] if self.value is None else [self]
+
+    def text(self) -> str:
+        text = self.optional_text()
+        if not text:
+            self.fail("a value is needed here")
+        return text
+
+    def optional_text(self) -> str | None:
+        if isinstance(self.value, Mapping | list | tuple):
+            hint = "; inside { } or [ ], put quotes around SQL that has a comma or a colon"
+            self.fail(
+                f"expected text, not a {'mapping' if isinstance(self.value, Mapping) else 'list'}{hint}"
+            )
+        return None if self.value is None else str(self.value).strip()
+
+    def texts(self) -> tuple[str, ...]:
+        return tuple(item.text() for item in self.each())
+
+    def one_of(self, kind: str, known: Iterable[str]) -> str:
+        with at(self.place):
+            return require_name(kind, self.text(), known)
+
+    def _mapping(self) -> Mapping[str, Any]:
+        if self.value is None:
+            return {}
+        if not isinstance(self.value, Mapping):
+            self.fail("expected entries of the form `name: value`")
+        return self.value
+
+    def _child(self, key: str | int, value: Any) -> Node:
+        return Node(value, self._origin, self._lines, (*self._keys, key))

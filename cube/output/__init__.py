@@ -1,0 +1,1 @@
+"""Results as grids, files, frames and charts."""

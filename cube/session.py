@@ -1,0 +1,89 @@
+"""An open warehouse, which follows its file as writers replace it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cube.schema import Schema, stored_model
+from cube.sources.choose import StoredSources
+from cube.sources.manifest import read_manifest, stamp
+from cube.star.scope import Integrity
+from cube.star.star import Star
+from warehouse.errors import StarcubeError
+from warehouse.storage.cache import Cache
+from warehouse.storage.identity import has_pending_log
+from warehouse.storage.snapshot import Snapshot
+
+T = TypeVar("T")
+
+_MOST_REMEMBERED = 1000
+
+
+class State:
+    """One snapshot with its model and the aggregates that belong to it. An answer uses one state."""
+
+    def __init__(self, snapshot: Snapshot, cache: Cache, *, aggregates: bool) -> None:
+        self.snapshot = snapshot
+        self.engine = snapshot.engine
+        self.cache = cache
+        self.cache_state = cache.state()
+        model = stored_model(snapshot)
+        self.stamp = stamp(snapshot.identity, model.document)
+        self.manifest = None if has_pending_log(snapshot.path) else read_manifest(cache, self.stamp)
+        integrity = Integrity(self.manifest.complete if self.manifest else None)
+        self.schema = Schema(model, snapshot, integrity)
+        self.uses_aggregates = aggregates
+        self._remembered: dict[Hashable, Any] = {}
+
+    def stored(self, star: Star) -> StoredSources | None:
+        if not (self.uses_aggregates and self.manifest and star.name in self.manifest.layouts):
+            return None
+        layout = self.manifest.layouts[star.name]
+        return self.remember(("stored", star.name), lambda: StoredSources(star, layout, self.cache))
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Metadata that holds for as long as this state does. Results are never kept."""
+        try:
+            value: T = self._remembered[key]
+        except KeyError:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            value = self._remembered[key] = compute()
+        return value
+
+
+class Session:
+    def __init__(
+        self, path: Path, *, aggregates: bool = True, memory_limit: str | None = None
+    ) -> None:
+        self.path = path
+        self._aggregates = aggregates
+        self._memory_limit = memory_limit
+        self._cache = Cache(path)
+        self._lock = threading.Lock()
+        self._state: State | None = self._open(None)
+
+    def state(self) -> State:
+        """The newest state. Older ones stay readable for as long as something holds them."""
+        with self._lock:
+            state = self._state
+            if state is None:
+                raise StarcubeError(f"the connection to {self.path} is closed")
+            if not state.snapshot.is_current():
+                state = self._state = self._open(None)
+            elif state.cache_state != self._cache.state():
+                state = self._state = self._open(state.snapshot)
+            return state
+
+    def close(self) -> None:
+        with self._lock:
+            if self._state is not None:
+                self._state.snapshot.close()
+            self._state = None
+
+    def _open(self, snapshot: Snapshot | None) -> State:
+        snapshot = snapshot or Snapshot(self.path, memory_limit=self._memory_limit)
+        return State(snapshot, self._cache, aggregates=self._aggregates)

@@ -1,0 +1,1 @@
+"""The model bound to the warehouse's tables: names resolved, joins known."""

@@ -1,0 +1,253 @@
+"""A table with those joined to it many to one: what a model's expressions can see."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from cube.language.parse import abridged, dotted_name, parse_expression, reads_clock, rewrite
+from cube.model.definitions import Join
+from warehouse import sql, types
+from warehouse.errors import StarcubeError, at, find_name, require_name, unknown_name
+from warehouse.storage.catalog import user_table
+from warehouse.storage.snapshot import Tables
+
+
+class Integrity:
+    """What is known of a warehouse's keys. Until it is verified, a key is checked before use."""
+
+    def __init__(self, complete: Sequence[str] | None = None) -> None:
+        self._verified = complete is not None
+        self._complete = frozenset(complete or ())
+        self._checked: set[str] = set()
+
+    def finds_every_row(self, key: ForeignKey) -> bool:
+        """Whether an inner join loses nothing. Raises if a join would repeat rows."""
+        if not self._verified and key.label not in self._checked:
+            key.check_unique()
+            self._checked.add(key.label)
+        return key.label in self._complete
+
+
+class Unmatched(NamedTuple):
+    nulls: int
+    orphans: int
+    example: str | None
+
+
+class ForeignKey:
+    """Expressions over one scope that must find at most one row of another."""
+
+    def __init__(
+        self,
+        label: str,
+        source: Scope,
+        target: Scope,
+        pairs: Sequence[tuple[sql.Expr, sql.Expr]],
+        place: str,
+    ) -> None:
+        self.label = label
+        self.source = source
+        self.target = target
+        self._place = place
+        self._names = ", ".join(sql.render(right.copy().transform(_bare)) for _, right in pairs)
+        comparable = [
+            _comparable(left, source.type_of(left), right, target.type_of(right))
+            for left, right in pairs
+        ]
+        self.left = [left for left, _ in comparable]
+        self.right = [right for _, right in comparable]
+
+    def check_unique(self) -> None:
+        keys = self.target.select(numbered(self.right))
+        names = keys.named_selects
+        repeats = sql.select(
+            [*map(sql.column, names), sql.count_rows()],
+            keys,
+            where=[sql.not_null(sql.column(each)) for each in names],
+            group=[sql.column(each) for each in names],
+            having=[exp.GT(this=sql.count_rows(), expression=sql.literal(1))],
+            order=[sql.ordered(sql.column(each)) for each in names],
+            limit=1,
+        )
+        with at(self._place):
+            for *values, count in self.target.tables.engine.rows(repeats):
+                raise StarcubeError(
+                    f"the key {self._names} repeats in table '{self.target.table}': "
+                    f"{_shown(values)} is on {count:,} rows, so its facts would be counted "
+                    f"{count:,} times"
+                )
+
+    def unmatched(self) -> Unmatched:
+        """How many of the source's rows find nothing."""
+        rows = sql.aliased(self.source.select(numbered(self.left)), "l")
+        names = list(numbered(self.left))
+        on = [sql.equal(sql.column(each, "l"), sql.column(each, "r")) for each in names]
+        missing = sql.join(self.target.select(numbered(self.right)), "r", on)
+        missing.set("kind", "ANTI")
+        null = sql.any_of([sql.is_null(sql.column(each)) for each in names])
+        example = sql.call("min", sql.call("row", *map(sql.column, names)))
+        outputs = [
+            sql.count_rows(),
+            sql.filtered(sql.count_rows(), null),
+            sql.filtered(example, sql.negate(null.copy())),
+        ]
+        with at(self._place):
+            ((total, nulls, values),) = self.source.tables.engine.rows(
+                sql.select(outputs, rows, joins=[missing])
+            )
+        return Unmatched(nulls, total - nulls, _shown(values) if values else None)
+
+    def reads_clock(self) -> bool:
+        return any(map(reads_clock, self.left + self.right))
+
+
+class Scope:
+    def __init__(
+        self,
+        tables: Tables,
+        integrity: Integrity,
+        label: str,
+        table: str,
+        joins: Sequence[Join] = (),
+        alias: str | None = None,
+    ) -> None:
+        self.tables = tables
+        self.integrity = integrity
+        self.label = label
+        self.table = table
+        self._alias = alias or table
+        self.columns = {self._alias: tables.columns(table)}
+        """Column types by name, for each table by alias."""
+        self.joins: dict[str, ForeignKey] = {}
+        self._merged: set[tuple[str, str]] = set()
+        for join in joins:
+            with at(join.place):
+                self._add(join)
+
+    def expression(self, text: str) -> sql.Expr:
+        """SQL over one row, with each column qualified. A bare column name needs no quotes."""
+        if any(find_name(text, columns) for columns in self.columns.values()):
+            return sql.column(*reversed(self.resolve(sql.column(text))))
+        expression = parse_expression(text)
+        if expression.find(exp.AggFunc):
+            raise StarcubeError(f"`{abridged(text)}` must describe one row, not aggregate many")
+        return self._qualified(expression)
+
+    def resolve(self, column: exp.Column) -> tuple[str, str]:
+        """The alias and name of a column. The first table's columns hide those of joined tables."""
+        within = "table " + " or ".join(f"'{each}'" for each in self.columns)
+        if column.table:
+            if column.db:
+                raise unknown_name("column", dotted_name(column), self.names(), within=within)
+            alias = require_name("table", column.table, self.columns, within=self.label)
+            within = f"table '{alias}'"
+            return alias, require_name("column", column.name, self.columns[alias], within=within)
+        owners = [
+            (alias, name)
+            for alias, columns in self.columns.items()
+            if (name := find_name(column.name, columns)) and (alias, name) not in self._merged
+        ]
+        if not owners:
+            raise unknown_name("column", column.name, self.names(), within=within)
+        if len(owners) > 1 and owners[0][0] != self._alias:
+            choices = " or ".join(f"{alias}.{name}" for alias, name in owners)
+            raise StarcubeError(f"column '{column.name}' is in several tables: write {choices}")
+        return owners[0]
+
+    def names(self) -> list[str]:
+        return [name for columns in self.columns.values() for name in columns]
+
+    def select(self, outputs: Mapping[str, sql.Expr], *, distinct: bool = False) -> exp.Select:
+        """One row for each row of the first table, joining only the tables that are read."""
+        needed = _aliases(*outputs.values())
+        joins = []
+        for alias, key in reversed(self.joins.items()):
+            if alias in needed:
+                needed |= _aliases(*key.left)
+                on = [
+                    sql.equal(a.copy(), b.copy()) for a, b in zip(key.left, key.right, strict=True)
+                ]
+                outer = not self.integrity.finds_every_row(key)
+                joins.append(sql.join(user_table(key.target.table), alias, on, outer=outer))
+        source = sql.aliased(user_table(self.table), self._alias)
+        outputs = outputs or {"#row": exp.true()}
+        return sql.select(outputs, source, joins=joins[::-1], distinct=distinct)
+
+    def type_of(self, expression: sql.Expr) -> str:
+        if isinstance(expression, exp.Column):
+            return self.columns[expression.table][expression.name]
+        return self.tables.engine.types(self.select({"value": expression.copy()}))["value"]
+
+    def _qualified(self, expression: sql.Expr) -> sql.Expr:
+        def qualify(node: sql.Expr) -> sql.Expr | None:
+            if not isinstance(node, exp.Column):
+                return None
+            alias, name = self.resolve(node)
+            return sql.column(name, alias)
+
+        return rewrite(expression, qualify)
+
+    def _add(self, join: Join) -> None:
+        if find_name(join.alias, self.columns):
+            raise StarcubeError(f"'{join.alias}' is here twice; name this one with `as`")
+        target = Scope(self.tables, self.integrity, self.label, join.table, alias=join.alias)
+        pairs = [(self.expression(each), target.expression(each)) for each in join.using]
+        self.columns[join.alias] = target.columns[join.alias]
+        self._merged |= {(join.alias, right.name) for _, right in pairs}
+        if join.on:
+            pairs = _equalities(self._qualified(parse_expression(join.on)), join.alias)
+        label = f"{self.label}, joined to '{join.alias}'"
+        self.joins[join.alias] = ForeignKey(label, self, target, pairs, join.place)
+
+
+def numbered(expressions: Sequence[sql.Expr], prefix: str = "#key") -> dict[str, sql.Expr]:
+    return {f"{prefix}{index}": each.copy() for index, each in enumerate(expressions)}
+
+
+def _equalities(condition: sql.Expr, alias: str) -> list[tuple[sql.Expr, sql.Expr]]:
+    condition = condition.unnest()
+    pairs = []
+    for test in condition.flatten() if isinstance(condition, exp.And) else [condition]:
+        sides = [test.this, test.expression] if isinstance(test, exp.EQ) else []
+        sides.sort(key=lambda side: alias in _aliases(side))
+        if not sides or alias in _aliases(sides[0]) or _aliases(sides[1]) != {alias}:
+            raise StarcubeError(f"`on` takes equalities, each with '{alias}' on one side only")
+        pairs.append((sides[0], sides[1]))
+    return pairs
+
+
+def _comparable(
+    left: sql.Expr, left_type: str, right: sql.Expr, right_type: str
+) -> tuple[sql.Expr, sql.Expr]:
+    """Keys cast so that no two of the target's become one, as '01' and '1' would as numbers."""
+    if types.is_text(left_type) != types.is_text(right_type):
+        return _as_text(left, left_type), _as_text(right, right_type)
+    if types.is_timestamp(left_type) and right_type == "DATE":
+        return sql.cast(left, "DATE"), right
+    if types.is_float(left_type) and types.is_number(right_type):
+        return left, sql.cast(right, "DOUBLE")
+    return left, right
+
+
+def _as_text(key: sql.Expr, type_name: str) -> sql.Expr:
+    if types.is_text(type_name):
+        return key
+    text = sql.cast(key, "VARCHAR")
+    if types.is_float(type_name) or types.is_decimal(type_name):
+        return sql.call("regexp_replace", text, sql.literal(r"\.0+$"), sql.literal(""))
+    return text
+
+
+def _aliases(*expressions: sql.Expr) -> set[str]:
+    return {column.table for each in expressions for column in each.find_all(exp.Column)}
+
+
+def _bare(node: sql.Expr) -> sql.Expr:
+    return exp.var(node.name) if isinstance(node, exp.Column) else node
+
+
+def _shown(values: Sequence[object]) -> str:
+    return ", ".join(repr(each) if isinstance(each, str) else str(each) for each in values)

@@ -1,0 +1,1 @@
+"""Views: what users ask, and the results and cursors that they get."""

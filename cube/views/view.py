@@ -1,0 +1,146 @@
+"""The view: an immutable, lazy question to a cube."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from cube.language.parse import with_values
+from cube.output.export import GRID_FORMATS, export, format_of
+from cube.session import Session
+from cube.views.answer import Statement, execute
+from cube.views.explain import explain
+from cube.views.result import Result
+from cube.views.spec import ViewSpec
+from warehouse import sql
+from warehouse.errors import StarcubeError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from cube.views.cursor import Cursor
+
+
+class View:
+    """Each method that shapes a view returns a new one. Nothing runs until a result is asked for,
+    and then it runs on the warehouse as it is at that moment.
+    """
+
+    def __init__(self, session: Session, policy: tuple[str, ...], spec: ViewSpec) -> None:
+        self._session = session
+        self._policy = policy
+        self.spec = spec
+
+    def measures(self, *measures: str, **formulas: str) -> Self:
+        """Add measures: names, `"name = formula"`, or `name="formula"`."""
+        named = [f"{sql.render(sql.name(name))} = {text}" for name, text in formulas.items()]
+        return self._with(measures=(*self.spec.measures, *_texts(measures), *named))
+
+    def rows(self, *levels: str) -> Self:
+        """Add levels or attributes down the side, outermost first. Ancestors come along."""
+        return self._with(rows=self.spec.rows + _texts(levels))
+
+    def columns(self, *levels: str) -> Self:
+        """Add levels or attributes across the top."""
+        return self._with(columns=self.spec.columns + _texts(levels))
+
+    def where(self, predicate: str, *values: object) -> Self:
+        """Keep the facts that pass a SQL predicate. Each `?` in it takes one of the values."""
+        (text,) = _texts([predicate])
+        return self._with(
+            filters=(*self.spec.filters, with_values(text, values) if values else text)
+        )
+
+    def having(self, test: str, *values: object) -> Self:
+        """Keep the rows whose measures, over all the columns, pass a test."""
+        (text,) = _texts([test])
+        return self._with(having=(*self.spec.having, with_values(text, values) if values else text))
+
+    def top(self, count: int) -> Self:
+        """Keep the first rows by the measures in `sort`, or the largest by the first measure."""
+        if not hasattr(count, "__index__") or count < 1:
+            raise StarcubeError("top needs a whole number, at least 1")
+        return self._with(top=int(count))
+
+    def totals(self, show: bool = True) -> Self:
+        """Add a subtotal for every parent, and grand totals."""
+        return self._with(totals=bool(show))
+
+    def sort(self, *names: str) -> Self:
+        """Order by measures or levels, in place of any earlier order. `-name` descends."""
+        return self._with(sort=_texts(names))
+
+    def result(self, *, positions: bool = False) -> Result:
+        """The answer with its notes. `positions` readies it to be laid out as a grid."""
+        positions = positions and bool(self.spec.columns)
+        state = self._session.state()
+        return execute(self.spec, state, self._policy, Statement.run, positions=positions)
+
+    def to_arrow(self) -> pa.Table:
+        """One column for each level and each measure, exact and unrounded."""
+        return self.result().tidy()
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The tidy columns, with decimal measures as floats. Notes are in `attrs["notes"]`."""
+        from cube.output.frames import tidy_frame
+
+        result = self.result()
+        frame = tidy_frame(result)
+        frame.attrs["notes"] = list(result.notes)
+        return frame
+
+    def pivot(self) -> pd.DataFrame:
+        """The grid as a data frame, with the rows as its index."""
+        from cube.output.frames import pivot_frame
+
+        return pivot_frame(self.result(positions=True))
+
+    def plot(self, kind: str | None = None) -> Any:
+        """A Plotly figure: `"line"`, `"bar"`, or by default what suits the levels."""
+        from cube.output.chart import figure
+
+        return figure(self.result(positions=True), kind)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write a .csv, .json, .parquet, .xlsx or .html file."""
+        target = Path(path).expanduser()
+        kind = format_of(target)
+        result = self.result(positions=kind in GRID_FORMATS)
+        export(result, target, kind, self._session.state().engine)
+
+    def explain(self) -> str:
+        """The sources that would be read, their sizes, and the SQL."""
+        return execute(self.spec, self._session.state(), self._policy, explain)
+
+    def cursor(self, page_size: int = 1000) -> Cursor:
+        """Run the view once, to read it in pages."""
+        from cube.views.cursor import Cursor
+
+        return Cursor.start(self._session.state(), self._policy, self.spec, page_size)
+
+    def __repr__(self) -> str:
+        from shutil import get_terminal_size
+
+        from cube.output.terminal import Screen, render
+
+        result = self.result(positions=True)
+        grid = render(result, Screen(get_terminal_size((120, 0)).columns, rows=40, panels=3))
+        return "\n".join([grid, *(f"note: {note}" for note in result.notes)])
+
+    def _repr_html_(self) -> str:
+        from cube.output.html import table
+
+        return table(self.result(positions=True), head=40, tail=10)
+
+    def _with(self, **changes: Any) -> Self:
+        return type(self)(self._session, self._policy, self.spec._replace(**changes))
+
+
+def _texts(values: tuple[Any, ...] | list[Any]) -> tuple[str, ...]:
+    """Arguments that are names, or lists of names."""
+    texts = [x for each in values for x in (each if isinstance(each, list | tuple) else [each])]
+    if wrong := [each for each in texts if not isinstance(each, str)]:
+        raise StarcubeError(f"expected a name or SQL as text, not {wrong[0]!r}")
+    return tuple(texts)

@@ -1,0 +1,3 @@
+from starcube.cli import main
+
+main()

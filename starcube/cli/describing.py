@@ -1,0 +1,37 @@
+"""`starcube describe`."""
+
+from typing import Annotated
+
+import typer
+
+from starcube.cli.printing import (
+    Destination,
+    FormatOption,
+    OutputOption,
+    WarehouseArgument,
+    screen,
+    write_text,
+)
+from starcube.connection import connect
+
+
+def describe(
+    warehouse: WarehouseArgument,
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[NAME]", help="A cube, dimension, level, measure or table."),
+    ] = None,
+    format: FormatOption = None,
+    output: OutputOption = None,
+) -> None:
+    """List the cubes, measures, levels and tables, or show one of them in full."""
+    from cube.describe import as_result
+    from cube.output.listing import render_listing
+
+    destination = Destination(format, output)
+    with connect(warehouse) as shop:
+        entries = shop.describe(name)
+        if destination.is_for_reading:
+            write_text(render_listing(entries, screen().width or 100))
+        else:
+            destination.write(as_result(entries), shop.session.state().engine)

@@ -1,0 +1,110 @@
+"""Python's door to querying a warehouse."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Self
+
+from cube.language.parse import with_values
+from cube.session import Session
+from cube.views.spec import ViewSpec
+from cube.views.view import View
+from starcube.building import locate
+from warehouse.errors import StarcubeError
+
+if TYPE_CHECKING:
+    from cube.describe import Entry
+    from cube.views.cursor import Cursor
+
+
+def connect(
+    warehouse: str | os.PathLike[str],
+    *,
+    policy: str | None = None,
+    aggregates: bool = True,
+    memory_limit: str | None = None,
+) -> Connection:
+    """Open a warehouse for reading. Each query sees the newest load.
+
+    `policy` is a predicate that limits every answer to the facts that pass it.
+    `aggregates=False` answers from the star alone, with the same results.
+    """
+    session = Session(locate(warehouse), aggregates=aggregates, memory_limit=memory_limit)
+    return Connection(session, () if policy is None else (policy,))
+
+
+class Connection:
+    """An open warehouse. Threads may share it."""
+
+    def __init__(self, session: Session, policy: tuple[str, ...]) -> None:
+        self.session = session
+        self._policy = policy
+
+    @property
+    def cubes(self) -> list[str]:
+        return list(self.session.state().schema.model.cubes)
+
+    def cube(self, name: str | None = None) -> Cube:
+        """A cube by name. The only cube of a warehouse needs none."""
+        if name is None and len(self.cubes) != 1:
+            raise StarcubeError(f"say which cube is meant: {', '.join(self.cubes)}")
+        return Cube(self, self.session.state().schema.star(name or self.cubes[0]).name)
+
+    def view(self, spec: ViewSpec) -> View:
+        """The view that a specification describes."""
+        return View(self.session, self._policy, spec)
+
+    def restrict(self, policy: str, *values: object) -> Connection:
+        """This connection under a further row policy. Each `?` in it takes one of the values."""
+        return Connection(self.session, (*self._policy, with_values(policy, values)))
+
+    def resume(
+        self, token: str, *, page_size: int | None = None, view: View | None = None
+    ) -> Cursor:
+        """The cursor that gave this token, at its next page. If `view` is given, it must be its."""
+        from cube.views.cursor import Bookmark, Cursor
+
+        bookmark = Bookmark.from_token(token)
+        if view is not None and view.spec != bookmark.spec:
+            raise StarcubeError(
+                "this cursor belongs to another query; give its own options, or none"
+            )
+        if page_size is not None:
+            bookmark = bookmark._replace(page_size=page_size)
+        return Cursor(self.session.state(), self._policy, bookmark)
+
+    def describe(self, name: str | None = None) -> list[Entry]:
+        """Cubes, measures, levels and tables; or in full, whichever has this name."""
+        from cube.describe import describe
+
+        return describe(self.session.state(), self._policy, name)
+
+    def close(self) -> None:
+        self.session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<starcube.Connection to {self.session.path}>"
+
+
+class Cube:
+    """Facts with their dimensions and measures."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection = connection
+        self.name = name
+
+    def view(self, *measures: str, **formulas: str) -> View:
+        """A view of measures: names, `"name = formula"` or `name="formula"`; by default, all."""
+        return self._connection.view(ViewSpec(self.name)).measures(*measures, **formulas)
+
+    def __repr__(self) -> str:
+        from cube.output.listing import render_listing
+
+        entries = [e for e in self._connection.describe() if self.name in (e.within, e.name)]
+        return render_listing([each for each in entries if each.kind != "table"], 100)

@@ -1,0 +1,1 @@
+"""Storage, the engine and file readers. Knows nothing of cubes."""

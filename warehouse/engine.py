@@ -1,0 +1,172 @@
+"""One private DuckDB instance, to which warehouse and cache files are attached."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+from sqlglot import exp
+
+from warehouse import sql
+from warehouse.errors import EngineError, ResourceError, StarcubeError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MEMORY_LIMIT_VARIABLE = "STARCUBE_MEMORY_LIMIT"
+
+_SETTINGS = {
+    "autoinstall_known_extensions": "false",
+    "python_enable_replacements": "false",
+    # Member codes are small integers: group them by direct addressing up to 2^18 cells.
+    "perfect_ht_threshold": "18",
+}
+_BATCH_ROWS = 131_072
+
+
+class Engine:
+    """Runs statements, from any thread. A statement is consumed by being run."""
+
+    def __init__(self, *, memory_limit: str | None = None, scratch: Path | None = None) -> None:
+        spill = tempfile.mkdtemp(prefix="starcube-", dir=scratch)
+        self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
+        self._local = threading.local()
+        self.attached: set[str] = set()
+        with _translated_errors():
+            self._root = duckdb.connect(config={**_SETTINGS, "temp_directory": spill})
+            # A day must not depend on the machine that asks, or aggregates would disagree.
+            self._root.execute("SET GLOBAL TimeZone = 'UTC'")
+        if limit := memory_limit or os.environ.get(MEMORY_LIMIT_VARIABLE):
+            try:
+                self.configure("memory_limit", limit)
+            except EngineError:
+                raise StarcubeError(f"'{limit}' is not a memory limit; write it as 2GB") from None
+
+    def attach(self, path: Path, alias: str, *, writable: bool = False, **options: int) -> None:
+        settings = ["TYPE duckdb", *(f"{key} {value}" for key, value in options.items())]
+        if not writable:
+            settings.append("READ_ONLY")
+        file, catalog = sql.render(sql.literal(str(path))), sql.render(sql.name(alias))
+        self.execute(f"ATTACH IF NOT EXISTS {file} AS {catalog} ({', '.join(settings)})")
+        self.attached.add(alias)
+
+    def detach(self, alias: str) -> None:
+        """Write out what is pending and close the file."""
+        catalog = sql.render(sql.name(alias))
+        self.execute(f"USE memory; CHECKPOINT {catalog}; DETACH {catalog}")
+        self.attached.discard(alias)
+
+    def configure(self, setting: str, value: object) -> None:
+        self.execute(f"SET {setting} = {sql.render(sql.literal(value))}")
+
+    def execute(self, statement: sql.Expr | str) -> None:
+        with _translated_errors():
+            self._connection().execute(_text(statement))
+
+    def create(self, table: exp.Table, query: sql.Expr) -> int:
+        """Store a query's rows as a new table, and count them."""
+        statement = exp.Create(this=table, kind="TABLE", expression=query)
+        with _translated_errors():
+            return int(self._connection().execute(_text(statement)).fetchall()[0][0])
+
+    def rows(self, query: sql.Expr | str) -> list[tuple[Any, ...]]:
+        with _translated_errors():
+            return self._connection().execute(_text(query)).fetchall()
+
+    def table(self, query: sql.Expr | str) -> pa.Table:
+        with _translated_errors():
+            return self._connection().sql(_text(query)).to_arrow_table()
+
+    def batches(self, query: sql.Expr | str) -> Iterator[pa.Table]:
+        """The result in pieces, of which there is at least one."""
+        with _translated_errors(), self._root.cursor() as connection:
+            import pyarrow as pa
+
+            reader = connection.sql(_text(query)).to_arrow_reader(_BATCH_ROWS)
+            yield pa.Table.from_batches([], reader.schema)
+            for batch in reader:
+                yield pa.Table.from_batches([batch])
+
+    def types(self, query: sql.Expr) -> dict[str, str]:
+        """The names and types of a query's columns, found without running it."""
+        with _translated_errors():
+            relation = self._connection().sql(_text(query))
+            return dict(zip(relation.columns, map(str, relation.types), strict=True))
+
+    def check_is_query(self, text: str) -> str:
+        """SQL text as one statement that only reads, or an error."""
+        with _translated_errors():
+            statements = self._connection().extract_statements(text)
+        if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
+            raise StarcubeError("the SQL must be a single SELECT")
+        return statements[0].query
+
+    @contextmanager
+    def arrow(self, data: Any) -> Iterator[exp.Table]:
+        """Arrow data as a table that this thread's next statement can read."""
+        alias = f"arrow_{id(data)}"
+        with _translated_errors():
+            # As a bare stream, because DuckDB imports pandas to scan a pyarrow.Table.
+            self._connection().register(alias, data.__arrow_c_stream__())
+        try:
+            yield sql.table(alias)
+        finally:
+            self._connection().unregister(alias)
+
+    def close(self) -> None:
+        self._root.close()
+        self._remove_spill()
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        connection: duckdb.DuckDBPyConnection | None = getattr(self._local, "connection", None)
+        if connection is None:
+            connection = self._local.connection = self._root.cursor()
+            connection.execute("SET enable_progress_bar = false")
+        return connection
+
+
+def _text(statement: sql.Expr | str) -> str:
+    if isinstance(statement, str):
+        return statement
+    return sql.DIALECT.generate(statement, copy=False, comments=False)
+
+
+@contextmanager
+def _translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise ResourceError(f"out of memory: {_first_paragraph(error)}") from None
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except duckdb.Error as error:
+        if full := re.search(
+            r"No space left on device|Disk quota exceeded|File too large", str(error)
+        ):
+            raise ResourceError(f"the disk is full ({full[0]})") from None
+        raise EngineError(_first_paragraph(error)) from None
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # how DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
+
+
+def _first_paragraph(error: Exception) -> str:
+    """DuckDB's message without its error class, its advice and its quotation of our SQL."""
+    message = re.split(r"\n\n|\nPossible (?:fix|[Ss]olution)|\s+Candidate ", str(error))[0]
+    return " ".join(re.sub(r"^[\w ]+ Error: ", "", message).split())

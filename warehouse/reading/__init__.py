@@ -1,0 +1,1 @@
+"""Files and SQL turned into warehouse tables."""

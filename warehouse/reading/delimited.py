@@ -1,0 +1,85 @@
+"""Delimited text read strictly, every column as text."""
+
+import csv
+import glob
+import os
+import shutil
+from pathlib import Path
+
+from sqlglot import exp
+
+from warehouse import sql
+from warehouse.errors import StarcubeError
+from warehouse.storage.files import file_errors
+
+_SEPARATORS = ",;\t|"
+
+
+def text_rows(file: Path, scratch: Path, encoding: str | None) -> exp.Select:
+    """A query for the rows under the file's header line. A malformed row makes it fail."""
+    try:
+        with file_errors(f"read {file}"):
+            source = _as_utf8(file, scratch, encoding) if encoding else file
+            separator, names = _header(source)
+    except UnicodeError:
+        raise StarcubeError(
+            f"{file} is not {encoding or 'UTF-8'} text; "
+            "give the table its encoding, as in {path: ..., encoding: cp1252}"
+        ) from None
+    except csv.Error as error:
+        raise StarcubeError(f"cannot read the header of {file}: {error}") from None
+    _check_header(file, names)
+    types = [
+        exp.PropertyEQ(this=sql.name(each), expression=sql.literal("VARCHAR")) for each in names
+    ]
+    options = {
+        "auto_detect": exp.false(),
+        "hive_partitioning": exp.false(),
+        "header": exp.true(),
+        "delim": sql.literal(separator),
+        "quote": sql.literal('"'),
+        "escape": sql.literal('"'),
+        "columns": exp.Struct(expressions=types),
+    }
+    reader = sql.call(
+        "read_csv",
+        sql.literal(glob.escape(str(source))),
+        *(exp.EQ(this=exp.var(key), expression=value) for key, value in options.items()),
+    )
+    return sql.select(sql.columns(names), exp.Table(this=reader))
+
+
+def _as_utf8(file: Path, scratch: Path, encoding: str) -> Path:
+    copy = scratch / os.urandom(4).hex() / file.name
+    copy.parent.mkdir()
+    try:
+        with (
+            file.open(encoding=encoding, newline="") as original,
+            copy.open("w", encoding="utf-8", newline="") as converted,
+        ):
+            shutil.copyfileobj(original, converted)
+    except LookupError:
+        raise StarcubeError(f"no text encoding '{encoding}'") from None
+    return copy
+
+
+def _header(file: Path) -> tuple[str, list[str]]:
+    """The separator that splits the first line into most names, and those names."""
+    splits = {}
+    for separator in _SEPARATORS:
+        with file.open(encoding="utf-8-sig", newline="") as text:
+            splits[separator] = next(csv.reader(text, delimiter=separator), [])
+    separator = max(splits, key=lambda each: len(splits[each]))
+    return separator, [each.strip() for each in splits[separator]]
+
+
+def _check_header(file: Path, names: list[str]) -> None:
+    if not names:
+        raise StarcubeError(f"{file}, line 1: there is no header line")
+    seen = set()
+    for position, name in enumerate(names, 1):
+        if not name:
+            raise StarcubeError(f"{file}, line 1: column {position} has no name")
+        if name.lower() in seen:
+            raise StarcubeError(f"{file}, line 1: two columns are named '{name}'")
+        seen.add(name.lower())

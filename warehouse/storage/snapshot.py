@@ -1,0 +1,78 @@
+"""One state of a warehouse, open for reading."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from sqlglot import exp
+
+from warehouse import sql
+from warehouse.engine import Engine
+from warehouse.errors import EngineError, StarcubeError, unknown_name
+from warehouse.storage import catalog
+from warehouse.storage.identity import identify
+
+
+class Tables:
+    """The tables of a warehouse that is attached to an engine, for reading or for writing."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._columns: dict[str, dict[str, str]] = {}
+
+    def columns(self, table: str) -> dict[str, str]:
+        """A table's column names and types."""
+        if table not in self._columns:
+            try:
+                everything = sql.select([exp.Star()], catalog.user_table(table))
+                self._columns[table] = self.engine.types(everything)
+            except EngineError:
+                names = catalog.relations(self.engine)
+                if table in names:
+                    raise
+                raise unknown_name("table", table, names, within="the warehouse") from None
+        return self._columns[table]
+
+    def count(self, table: str) -> int:
+        query = sql.select([sql.count_rows()], catalog.user_table(table))
+        return int(self.engine.rows(query)[0][0])
+
+
+class Snapshot(Tables):
+    """Keeps reading the file that it opened, even after a writer has replaced it."""
+
+    def __init__(
+        self, path: Path, *, memory_limit: str | None = None, scratch: Path | None = None
+    ) -> None:
+        self.path = path
+        while True:
+            identity = identify(path)
+            if identity is None:
+                raise StarcubeError(
+                    f"no warehouse at {path}; build one with `starcube load` or `starcube demo`"
+                )
+            engine = Engine(memory_limit=memory_limit, scratch=scratch)
+            try:
+                catalog.attach(engine, path)
+                self.entries: dict[str, Any] = catalog.read(engine, path)
+            except BaseException:
+                engine.close()
+                raise
+            if identify(path) == identity:
+                break
+            engine.close()  # replaced while it was being opened: which one we hold is unknown
+        super().__init__(engine)
+        self.identity = identity
+
+    def is_current(self) -> bool:
+        return identify(self.path) == self.identity
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def __enter__(self) -> Snapshot:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

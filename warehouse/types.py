@@ -1,0 +1,39 @@
+"""Questions about the engine's type names."""
+
+_INTEGERS = frozenset(
+    sign + size
+    for sign in ("", "U")
+    for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
+)
+
+
+def is_integer(type_name: str) -> bool:
+    return type_name in _INTEGERS
+
+
+def is_decimal(type_name: str) -> bool:
+    return type_name.startswith("DECIMAL") and not is_nested(type_name)
+
+
+def is_float(type_name: str) -> bool:
+    return type_name in ("FLOAT", "DOUBLE")
+
+
+def is_number(type_name: str) -> bool:
+    return is_integer(type_name) or is_decimal(type_name) or is_float(type_name)
+
+
+def is_text(type_name: str) -> bool:
+    return type_name == "VARCHAR"
+
+
+def is_timestamp(type_name: str) -> bool:
+    return type_name.startswith("TIMESTAMP") and not is_nested(type_name)
+
+
+def is_dated(type_name: str) -> bool:
+    return type_name == "DATE" or is_timestamp(type_name)
+
+
+def is_nested(type_name: str) -> bool:
+    return type_name.endswith("]") or type_name.startswith(("STRUCT", "MAP", "UNION", "TUPLE"))
