@@ -37,3 +37,8 @@ def is_dated(type_name: str) -> bool:
 
 def is_nested(type_name: str) -> bool:
     return type_name.endswith("]") or type_name.startswith(("STRUCT", "MAP", "UNION", "TUPLE"))
+
+
+def scale(type_name: str) -> int:
+    """The digits after the point of a decimal; 0 for an integer."""
+    return int(type_name.rstrip(")").rpartition(",")[2]) if is_decimal(type_name) else 0

@@ -12,10 +12,50 @@ MOST_CHARACTERS = 1_000_000
 MOST_DEPTH = 200
 
 _UNREPEATABLE = frozenset(
-    ["current_connection_id", "current_query", "current_query_id", "current_setting", "current_transaction_id", "currval", "error", "gen_random_uuid", "getenv", "getvariable", "nextval", "rand", "random", "setseed", "setval", "sleep_ms", "stats", "txid_current", "uuid", "uuidv4", "uuidv7", "vector_type", "write_log"]
+    [
+        "current_connection_id",
+        "current_query",
+        "current_query_id",
+        "current_setting",
+        "current_transaction_id",
+        "currval",
+        "error",
+        "gen_random_uuid",
+        "getenv",
+        "getvariable",
+        "nextval",
+        "rand",
+        "random",
+        "setseed",
+        "setval",
+        "sleep_ms",
+        "stats",
+        "txid_current",
+        "uuid",
+        "uuidv4",
+        "uuidv7",
+        "vector_type",
+        "write_log",
+    ]
 )
 _CLOCKS = frozenset(
-    ["age", "ago", "current_date", "current_datetime", "current_localtime", "current_localtimestamp", "current_time", "current_timestamp", "get_current_time", "get_current_timestamp", "localtime", "localtimestamp", "now", "today", "transaction_timestamp"]
+    [
+        "age",
+        "ago",
+        "current_date",
+        "current_datetime",
+        "current_localtime",
+        "current_localtimestamp",
+        "current_time",
+        "current_timestamp",
+        "get_current_time",
+        "get_current_timestamp",
+        "localtime",
+        "localtimestamp",
+        "now",
+        "today",
+        "transaction_timestamp",
+    ]
 )
 _FORBIDDEN: tuple[tuple[tuple[type, ...], str], ...] = (
     ((exp.Query, exp.Table, exp.Unnest, exp.Explode, exp.Values), "a subquery or a table function"),

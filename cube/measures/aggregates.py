@@ -72,7 +72,10 @@ def split_aggregate(aggregate: sql.Expr, star: Star) -> Formula:
 
 def _cell(star: Star, kind: Kind, aggregate: sql.Expr) -> Cell:
     key, type_name = sql.render(aggregate), star.type_of(aggregate)
-    return Cell(star, Part(key, kind, aggregate, _inputs(aggregate), type_name))
+    distinct = aggregate.this if isinstance(aggregate, exp.Count) else None
+    values = distinct.expressions if isinstance(distinct, exp.Distinct) else []
+    counted = values[0].name if len(values) == 1 and isinstance(values[0], exp.Column) else None
+    return Cell(star, Part(key, kind, aggregate, _inputs(aggregate), type_name, counted))
 
 
 def _inputs(expression: sql.Expr) -> frozenset[str]:

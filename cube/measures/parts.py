@@ -32,6 +32,8 @@ class Part:
     aggregate: sql.Expr = field(compare=False, repr=False)
     inputs: frozenset[str] = field(compare=False)
     type: str = field(compare=False)
+    counted: str | None = field(default=None, compare=False)
+    """The input, if all that the part does is to count its distinct values."""
 
     @property
     def mergeable(self) -> bool:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from math import inf, prod
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from cube.measures.parts import Kind, Part
 from cube.planner.lower import Leaf
-from cube.planner.query import MASK, Query
+from cube.planner.query import MASK, GroupingSet, Query
 from cube.planner.scanning import Scanner
 from cube.planner.time_map import TimeMap
 from cube.sources.choose import Need, Scan
 from cube.sources.members import CODE, Members
+from cube.star.fields import Field
+from cube.star.star import Star
 from warehouse import sql
 
 
@@ -44,33 +47,43 @@ def plan_leaf(leaf: Leaf, query: Query, scanner: Scanner, *, may_stay_coded: boo
     inputs = frozenset(name for each in after for name in each.inputs)
     scan = scanner.scan(star, Need(fields, inputs, parts, before))
 
-    coded = scan.members is not None and may_stay_coded and not maps
-    keys = _code_keys(query) if coded else {name: star.fields[name].columns for name in grouped}
     mergeable = all(part.mergeable for part in parts)
-    if not maps and (coded or not scan.members) and (len(leaf.sets) == 1 or not mergeable):
-        values = {column: scan.compute(part) for part, column in leaf.parts.items()}
-        select = _roll_up(leaf, query, keys, values, scan.relation, scan.where)
-        return LeafCells(select, keys, scan.members)
-
-    if mergeable:
-        values = {column: part.merge(column) for part, column in leaf.parts.items()}
+    coded = scan.members is not None and not maps
+    if coded:
+        keys = _code_keys([star.fields[name] for name in grouped], implying=len(leaf.sets) == 1)
     else:
-        values = {column: part.build() for part, column in leaf.parts.items()}
-        inputs = inputs.union(*(part.inputs for part in parts))
-    cells = _cells(scan, fields, sorted(inputs), leaf.parts if mergeable else None, coded=coded)
-    if not maps and len(leaf.sets) == 1 and mergeable:  # decoding keeps one row for each cell
-        return LeafCells(_labelled(leaf, query, cells), keys, None)
-    for index, each in enumerate(maps):
-        # A test that spans two calendars waits for the last of them.
-        tests = [
-            c for c in after if each.moves(c) and not any(m.moves(c) for m in maps[index + 1 :])
-        ]
-        replaced = {column for name in each.moved for column in star.fields[name].columns}
-        carried = [name for name in cells.named_selects if name not in replaced]
-        cells = each.apply(cells, carried, tests, scanner.span(star, each.calendar))
-    strays = [name for each in maps for name in each.finest]
-    select = _roll_up(leaf, query, keys, values, cells, [], never_null=strays)
-    return LeafCells(select, keys, scan.members if coded else None)
+        keys = {name: star.fields[name].columns for name in grouped}
+
+    if not maps and (len(leaf.sets) == 1 or not mergeable):
+        groups = _most_groups(scan, leaf.sets)
+        values = {column: scan.compute(part, groups) for part, column in leaf.parts.items()}
+        select = _roll_up(leaf, query, keys, values, scan.relation, scan.where)
+    else:
+        if mergeable:
+            values = {column: part.merge(column) for part, column in leaf.parts.items()}
+        else:
+            values = {column: part.build() for part, column in leaf.parts.items()}
+            inputs = inputs.union(*(part.inputs for part in parts))
+        cells = _cells(scan, fields, sorted(inputs), leaf.parts if mergeable else None, coded=coded)
+        if scan.members and not coded:
+            cells = _decoded(cells, star, scan.members, star.finest(fields), nullable=False)
+        for index, each in enumerate(maps):
+            # A test that spans two calendars waits for the last of them.
+            later = maps[index + 1 :]
+            tests = [c for c in after if each.moves(c) and not any(m.moves(c) for m in later)]
+            replaced = {column for name in each.moved for column in star.fields[name].columns}
+            carried = [name for name in cells.named_selects if name not in replaced]
+            cells = each.apply(cells, carried, tests, scanner.span(star, each.calendar))
+        strays = [name for each in maps for name in each.finest]
+        select = _roll_up(leaf, query, keys, values, cells, [], never_null=strays)
+
+    if not coded or scan.members is None:
+        return LeafCells(select, keys, None)
+    if may_stay_coded:
+        return LeafCells(select, keys, scan.members)
+    codes = [name for name in keys if keys[name]]
+    select = _decoded(select, star, scan.members, codes, nullable=len(leaf.sets) > 1)
+    return LeafCells(select, {name: star.fields[name].columns for name in grouped}, None)
 
 
 def _cells(
@@ -85,26 +98,39 @@ def _cells(
     star = scan.star
     finest = star.finest(fields)
     keys = finest if scan.members else [c for name in fields for c in star.fields[name].columns]
-    outputs = sql.columns([*keys, *inputs])
+    outputs = sql.columns(keys) | {name: scan.input(name) for name in inputs}
     group = [] if parts is None else [sql.column(each) for each in outputs]
     if coded:  # a member's code settles its ancestors', so they need not widen the hash key
         outputs |= {name: exp.Min(this=sql.column(name)) for name in fields if name not in finest}
     outputs |= {column: scan.compute(part) for part, column in (parts or {}).items()}
     some = [_has_rows()] if parts is not None and not group else []
-    cells = sql.select(
+    return sql.select(
         outputs or {"#row": exp.true()}, scan.relation, where=scan.where, group=group, having=some
     )
-    if coded or scan.members is None:
-        return cells
+
+
+def _decoded(
+    cells: exp.Select, star: Star, members: Members, codes: Sequence[str], *, nullable: bool
+) -> exp.Select:
+    """The cells with the members' paths in place of these columns of codes."""
     decoded: dict[str, sql.Expr] = {}
     joins = []
-    for name in finest:
+    for name in codes:
         on = [sql.equal(sql.column(name, "#cells"), sql.column(CODE, name))]
-        joins.append(sql.join(scan.members.table(name), name, on))
-        for level in star.fields[name].path:
-            decoded |= {each: sql.column(each, name) for each in star.fields[level].columns}
-    rest = {name: sql.column(name, "#cells") for name in cells.named_selects if name not in finest}
+        joins.append(sql.join(members.table(name), name, on, outer=nullable))
+        for column in (
+            each for level in star.fields[name].path for each in star.fields[level].columns
+        ):
+            decoded.setdefault(column, sql.column(column, name))
+    rest = {name: sql.column(name, "#cells") for name in cells.named_selects if name not in codes}
     return sql.select({**decoded, **rest}, sql.aliased(cells, "#cells"), joins=joins)
+
+
+def _most_groups(scan: Scan, sets: Iterable[GroupingSet]) -> float:
+    if scan.members is None:
+        return inf
+    counts = scan.members.counts
+    return sum(prod(counts[name] for name in scan.star.finest(list(each))) for each in sets)
 
 
 def _roll_up(
@@ -160,10 +186,10 @@ def _mask(query: Query, keys: dict[str, tuple[str, ...]]) -> sql.Expr:
     return sql.add([sql.literal(query.mask(keys)), *bits])
 
 
-def _code_keys(query: Query) -> dict[str, tuple[str, ...]]:
-    keys: dict[str, tuple[str, ...]] = {field.name: (field.name,) for field in query.fields}
-    if len(query.sets) == 1:
-        keys |= {a.name: () for a, b in pairwise(query.fields) if a.name in b.path}
+def _code_keys(fields: Sequence[Field], *, implying: bool) -> dict[str, tuple[str, ...]]:
+    keys: dict[str, tuple[str, ...]] = {field.name: (field.name,) for field in fields}
+    if implying:
+        keys |= {a.name: () for a, b in pairwise(fields) if a.name in b.path}
     return keys
 
 

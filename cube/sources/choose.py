@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from math import inf
 from typing import NamedTuple
+
+from sqlglot import exp
 
 from cube.language.conditions import Condition
 from cube.measures.parts import Kind, Part
@@ -13,6 +16,11 @@ from cube.sources.members import Members
 from cube.star.star import Star
 from warehouse import sql
 from warehouse.storage.cache import Cache
+
+
+# A bitmap for each group beats a hash table while the bitmaps are few and not mostly empty.
+_MOST_BITS = 1_000_000_000
+_BITS_PER_ROW = 100
 
 
 class Need(NamedTuple):
@@ -36,11 +44,31 @@ class Scan(NamedTuple):
     """None for the star."""
     members: Members | None = None
     """The meaning of the fields' columns, if they hold codes."""
+    rows_read: float = inf
 
-    def compute(self, part: Part) -> sql.Expr:
-        if self.stored is None or self.stored.parts is None:
+    def input(self, name: str) -> sql.Expr:
+        """A fact column; or, where it is only counted, codes that differ as its values do."""
+        if self.stored is None or self.members is None or name in self.stored.inputs:
+            return sql.column(name)
+        field, null_code = self.members.stand_ins[name]
+        if null_code is None:
+            return sql.column(field)
+        return exp.Nullif(this=sql.column(field), expression=sql.literal(null_code))
+
+    def compute(self, part: Part, groups: float = inf) -> sql.Expr:
+        """The part over these rows, when they fall into at most so many groups."""
+        if self.stored is not None and self.stored.parts is not None:
+            return part.merge(part_column(self.stored.parts.index(part.key)))
+        if self.members is None or part.counted not in self.members.stand_ins:
             return part.build()
-        return part.merge(part_column(self.stored.parts.index(part.key)))
+        if self.stored is not None and part.counted in self.stored.inputs:
+            return part.build()
+        codes = self.input(part.counted)
+        size = self.members.counts[self.members.stand_ins[part.counted][0]]
+        if groups * size > min(_MOST_BITS, self.rows_read * _BITS_PER_ROW):
+            return exp.Count(this=exp.Distinct(expressions=[codes]))
+        bitmap = "coalesce(bit_count(bitstring_agg(CAST(x AS INTEGER), 0, last)), 0)"
+        return sql.fill(bitmap, x=codes, last=sql.literal(size - 1))
 
 
 def scan_star(star: Star, need: Need) -> Scan:
@@ -65,7 +93,7 @@ class StoredSources:
         able = [
             (source, fields)
             for source, fields in self._sources
-            if fields.issuperset(need.fields) and _can_compute(source, need.parts, inputs)
+            if fields.issuperset(need.fields) and self._can_compute(source, need.parts, inputs)
         ]
         coded = encode(need.conditions, self._star, self._members) if able else None
         if coded is None:
@@ -73,9 +101,18 @@ class StoredSources:
         fit = [source for source, fields in able if coded.fields <= fields]
         if not fit:
             return None
-        best = min(fit, key=lambda source: (self._rows_read(source, coded.shares), source.rows))
+        rows_read, _, best = min((self._rows_read(x, coded.shares), x.rows, x) for x in fit)
         table = self._cache.table(self._star.engine, best.file, TABLE)
-        return Scan(self._star, table, coded.where, best, self._members)
+        return Scan(self._star, table, coded.where, best, self._members, rows_read)
+
+    def _can_compute(self, source: Stored, parts: Sequence[Part], inputs: frozenset[str]) -> bool:
+        if source.parts is not None:
+            return not inputs and all(part.key in source.parts for part in parts)
+        return inputs.issubset(source.inputs) and all(
+            part.counted in self._members.stand_ins
+            or (part.kind is not Kind.OPAQUE and part.inputs.issubset(source.inputs))
+            for part in parts
+        )
 
     def _rows_read(self, source: Stored, shares: Mapping[str, float]) -> float:
         """An estimate: a filter skips row groups where its hierarchy leads the sort order."""
@@ -99,11 +136,3 @@ class StoredSources:
 
 def _row_inputs(need: Need) -> frozenset[str]:
     return need.inputs.union(*(condition.inputs for condition in need.conditions))
-
-
-def _can_compute(source: Stored, parts: tuple[Part, ...], inputs: frozenset[str]) -> bool:
-    if source.parts is not None:
-        return not inputs and all(part.key in source.parts for part in parts)
-    return inputs.issubset(source.inputs) and all(
-        part.kind is not Kind.OPAQUE and part.inputs.issubset(source.inputs) for part in parts
-    )

@@ -10,8 +10,9 @@ from cube.sources.members import Members
 from cube.star.star import Star
 from warehouse import sql
 
-_MOST_RANGES = 3
-_MOST_LISTED = 500
+_MOST_COMPARED = 5
+_MOST_RANGES = 8
+_MOST_BITS = 2000
 
 
 class CodeFilter(NamedTuple):
@@ -75,18 +76,22 @@ def _deepest(names: Iterable[str], star: Star) -> str:
 def _has_code(field: str, codes: list[int], tests: list[sql.Expr], members: Members) -> sql.Expr:
     if not codes:
         return exp.false()
-    span = _between(field, codes[0], codes[-1])  # lets DuckDB skip row groups
-    if codes[-1] - codes[0] + 1 == len(codes):
-        return span
-    if len(codes) > _MOST_LISTED:
-        passing = members.codes_where(field, sql.all_of(each.copy() for each in tests))
-        return sql.all_of([span, exp.In(this=sql.column(field), query=sql.scalar(passing))])
     starts = [0, *(i for i in range(1, len(codes)) if codes[i] != codes[i - 1] + 1)]
-    if len(starts) > _MOST_RANGES:
-        return sql.all_of([span, sql.is_in(sql.column(field), codes)])
-    ends = [*(start - 1 for start in starts[1:]), len(codes) - 1]
-    ranges = [_between(field, codes[a], codes[b]) for a, b in zip(starts, ends, strict=True)]
-    return sql.all_of([span, sql.any_of(ranges)])
+    if len(starts) == len(codes) and 1 < len(codes) <= _MOST_COMPARED:
+        return sql.is_in(sql.column(field), codes)
+    if len(starts) <= _MOST_RANGES:
+        ends = [*(start - 1 for start in starts[1:]), len(codes) - 1]
+        return sql.any_of(
+            _between(field, codes[a], codes[b]) for a, b in zip(starts, ends, strict=True)
+        )
+    span = _between(field, codes[0], codes[-1])  # lets DuckDB skip row groups
+    if members.counts[field] <= _MOST_BITS:
+        kept = set(codes)
+        bits = sql.literal("".join("01"[code in kept] for code in range(members.counts[field])))
+        found = sql.fill("get_bit(CAST(bits AS BIT), x) = 1", bits=bits, x=sql.column(field))
+        return sql.all_of([span, found])
+    passing = members.codes_where(field, sql.all_of(each.copy() for each in tests))
+    return sql.all_of([span, exp.In(this=sql.column(field), query=sql.scalar(passing))])
 
 
 def _between(field: str, low: int, high: int) -> sql.Expr:

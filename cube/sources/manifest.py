@@ -39,6 +39,8 @@ class Layout(NamedTuple):
     members_file: str
     member_counts: dict[str, int]
     collated: bool
+    stand_ins: dict[str, tuple[str, int | None]]
+    """For a fact column, a field with a member for each of its values, and the code for null."""
     sources: list[Stored]
 
 
@@ -72,5 +74,5 @@ def part_column(index: int) -> str:
     return f"#part{index}"
 
 
-def _layout(file: str, counts: dict[str, int], collated: bool, sources: list[Any]) -> Layout:
-    return Layout(file, counts, collated, [Stored(*each) for each in sources])
+def _layout(*fields: Any) -> Layout:
+    return Layout(*fields)._replace(sources=[Stored(*each) for each in fields[-1]])

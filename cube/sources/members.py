@@ -37,6 +37,7 @@ class Members:
         self._layout = layout
         self._cache = cache
         self.counts = layout.member_counts
+        self.stand_ins = layout.stand_ins
         self._columns: dict[tuple[str, str], pa.ChunkedArray] = {}
         self._lists: dict[tuple[str, str], list[Any]] = {}
 

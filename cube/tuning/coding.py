@@ -1,6 +1,6 @@
 """Coding members as small integers, and the copy of the facts that holds those codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -37,6 +37,7 @@ class Coding:
         self._file = file
         self._maps: list[_CodeMap] = []
         self.counts: dict[str, int] = {}
+        self.stand_ins: dict[str, tuple[str, int | None]] = {}
         for describer, fields in self._units():
             self._code(describer, fields)
 
@@ -63,6 +64,17 @@ class Coding:
             order=[sql.ordered(position)] if order else (),
         )
 
+    def few_enough(self, columns: Mapping[str, Sequence[str]]) -> set[str]:
+        """Those whose columns do not, like an order number, have a value for every few facts."""
+        if not columns:
+            return set()
+        hashes = [sql.call("hash", *map(sql.column, each)) for each in columns.values()]
+        estimates = [sql.call("approx_count_distinct", each) for each in hashes]
+        rows = self._star.rows_for(exp.Tuple(expressions=[each.copy() for each in hashes]))
+        (counts,) = self._engine.rows(sql.select(estimates, rows))
+        most = max(self._star.size // 8, 1000)
+        return {name for name, count in zip(columns, counts, strict=True) if count <= most}
+
     def discard(self) -> None:
         for each in self._maps:
             self._engine.execute(f"DROP TABLE {sql.render(sql.name(each.table))}")
@@ -80,20 +92,10 @@ class Coding:
                 yield describer, fields
                 continue
             # Fields of the fact row need not depend on each other, so each path is its own unit.
-            fields = self._few_enough(fields)
+            few = self.few_enough({name: star.fields[name].path for name in fields})
+            fields = [name for name in fields if few.issuperset(star.fields[name].path)]
             for top in dict.fromkeys(star.fields[name].path[0] for name in fields):
                 yield describer, [name for name in fields if star.fields[name].path[0] == top]
-
-    def _few_enough(self, fields: list[str]) -> list[str]:
-        """Without those, like an order number, that have almost a member for each fact."""
-        if not fields:
-            return []
-        paths = [map(sql.column, self._star.fields[name].path) for name in fields]
-        estimates = [sql.call("approx_count_distinct", sql.call("hash", *path)) for path in paths]
-        (counts,) = self._engine.rows(sql.select(estimates, self._star.rows(fields)))
-        most = max(self._star.size // 8, 1000)
-        many = {name for name, count in zip(fields, counts, strict=True) if count > most}
-        return [name for name in fields if many.isdisjoint(self._star.fields[name].path)]
 
     def _code(self, describer: Describer, fields: list[str]) -> None:
         fields = fields[: MOST_CODED_FIELDS - len(self.counts)]
@@ -121,6 +123,7 @@ class Coding:
         }
         self.counts |= counts
         self._maps.append(_CodeMap(table, keys, has_null_key, list(counts)))
+        self._find_stand_in(self._maps[-1])
         for name in counts:
             listing = sql.select(
                 {CODE: self._narrow(name, table), **sql.columns(self._path_columns(name))},
@@ -129,6 +132,21 @@ class Coding:
                 order=[sql.ordered(sql.column(CODE))],
             )
             self._engine.create(sql.table(name, self._file), listing)
+
+    def _find_stand_in(self, code_map: _CodeMap) -> None:
+        """A field stands in for a key column if no two of the column's values share a member."""
+        (name, key), *others = code_map.keys.items()
+        if others or not isinstance(key, exp.Column) or not code_map.fields:
+            return
+        field = max(code_map.fields, key=self.counts.__getitem__)
+        null_code = sql.fill(
+            "max(code) FILTER (WHERE x IS NULL)", code=sql.column(CODE + field), x=sql.column(name)
+        )
+        ((values, code),) = self._engine.rows(
+            sql.select([sql.count_rows(), null_code], sql.table(code_map.table))
+        )
+        if values == self.counts[field]:
+            self.stand_ins[f"{key.table}:{key.name}"] = field, code
 
     def _rank(self, name: str) -> sql.Expr:
         fields = self._star.fields

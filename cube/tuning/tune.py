@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from sqlglot import exp
+
 from cube.language.parse import reads_clock
 from cube.measures.formula import cells
 from cube.measures.parts import ROW_COUNT, Kind, Part
@@ -12,13 +14,14 @@ from cube.sources.choose import Scan
 from cube.sources.manifest import ROW_GROUP, TABLE, Layout, Stored, part_column
 from cube.star.star import Star
 from cube.tuning import lattice
+from cube.tuning.axes import Axis, axes_of, estimated_cells, sort_order
 from cube.tuning.coding import Coding
-from warehouse import sql
+from warehouse import sql, types
 from warehouse.storage.cache import Cache
 
-_SMALL_FILE = {"BLOCK_SIZE": 16_384, "ROW_GROUP_SIZE": ROW_GROUP}
+_SMALL_FILE = {"BLOCK_SIZE": 65_536, "ROW_GROUP_SIZE": ROW_GROUP}
 _LARGE_FILE = {"ROW_GROUP_SIZE": ROW_GROUP}
-_BYTES_PER_PART = 5
+_BYTES_PER_PART = 2.5
 
 
 class Limits(NamedTuple):
@@ -58,37 +61,62 @@ class Tuner:
             yield from ((star.name, each) for each in self._build(star, room * share))
 
     def _build(self, star: Star, room: float) -> Iterator[Layout]:
-        parts = self._parts(star)
-        inputs = sorted({name for part in parts for name in part.inputs})
         self._progress(f"Tuning {star.name}: coding members")
         with self._cache.new_file(self._engine, "members", self._scratch, **_SMALL_FILE) as members:
             coding = Coding(star, members)
             collated = self._has_collation(members)
         if not coding.counts:
             return
-        axes = lattice.axes_of(star.fields, coding.counts)
-        order = lattice.sort_order(axes, star.size)
+        parts = self._parts(star)
+        axes = axes_of(star.fields, coding.counts, star.calendars)
+        order = sort_order(axes, star.size)
+        inputs = self._inputs(star, parts, coding)
         self._progress(f"Tuning {star.name}: sorting {star.size:,} facts")
         facts = Stored("", list(coding.counts), order, inputs, None, 0, 0)
         sources = [self._store("facts", facts, coding.facts(inputs, order), star.size)]
         coding.discard()
-        layout = Layout(members, coding.counts, collated, sources)
+        layout = Layout(members, coding.counts, collated, coding.stand_ins, sources)
         yield layout
 
-        mergeable = [part for part in parts if part.mergeable]
+        kept = self._stored_types(star, sources[0], [part for part in parts if part.mergeable])
         room -= self._cache.size(members) + sources[0].bytes
         budget = lattice.Budget(max(room, 1), star.size * self._limits.scans)
-        chosen = lattice.choose(axes, star.size, _BYTES_PER_PART * len(mergeable), budget)
+        chosen = lattice.choose(axes, order, star.size, _BYTES_PER_PART * len(kept), budget)
         for number, fields in enumerate(chosen, 1):
             self._progress(f"Tuning {star.name}: cuboid {number} of {len(chosen)}")
-            cuboid = self._cuboid(star, layout, axes, fields, mergeable)
-            room -= cuboid.bytes
-            if room < 0:  # the estimates were too low
+            cuboid = self._cuboid(star, layout, axes, fields, kept)
+            if cuboid.bytes > room:  # the estimates were too low
                 self._cache.remove(cuboid.file)
-                room += cuboid.bytes
             else:
+                room -= cuboid.bytes
                 sources.append(cuboid)
                 yield layout
+
+    def _inputs(self, star: Star, parts: Sequence[Part], coding: Coding) -> list[str]:
+        """The fact columns to copy. Those that are only counted may have a code that stands in.
+
+        One with a value for every few facts, like an order number, is counted faster in the star,
+        where equal values lie together.
+        """
+        inputs = {name for part in parts if not part.counted for name in part.inputs}
+        counted = sorted({part.counted for part in parts if part.counted} - inputs)
+        few = coding.few_enough({name: [name] for name in counted if name not in coding.stand_ins})
+        return sorted(inputs.union(few))
+
+    def _stored_types(self, star: Star, facts: Stored, parts: Sequence[Part]) -> dict[Part, str]:
+        """Sums are kept in 64 bits, which scan faster than 128, if no cell can overflow them."""
+        wide = [p for p in parts if p.kind is Kind.SUM and not types.is_float(p.type)]
+        stored = {part: part.type for part in parts}
+        if wide:
+            values = [next(part.aggregate.find_all(exp.Sum)).this for part in wide]
+            largest = [sql.fill("max(abs(try(CAST(x AS DOUBLE))))", x=value) for value in values]
+            table = self._cache.table(self._engine, facts.file, TABLE)
+            (bounds,) = self._engine.rows(sql.select(largest, table))
+            for part, bound in zip(wide, bounds, strict=True):
+                scale = types.scale(part.type)
+                if scale <= 18 and (bound or 0) * star.size * 10**scale < 9e17:
+                    stored[part] = f"DECIMAL(18, {scale})" if part.type != "HUGEINT" else "BIGINT"
+        return stored
 
     def _parts(self, star: Star) -> list[Part]:
         """The parts of the model's measures that read this cube and can be stored."""
@@ -109,9 +137,9 @@ class Tuner:
         self,
         star: Star,
         layout: Layout,
-        axes: Sequence[lattice.Axis],
+        axes: Sequence[Axis],
         fields: list[str],
-        parts: Sequence[Part],
+        parts: dict[Part, str],
     ) -> Stored:
         able = [each for each in layout.sources if set(fields) <= set(each.fields)]
         parent = min(able, key=lambda each: each.rows)
@@ -121,10 +149,14 @@ class Tuner:
             name: sql.column(name) if name in finest else sql.call("min", sql.column(name))
             for name in fields
         }
-        outputs |= {part_column(index): scan.compute(part) for index, part in enumerate(parts)}
-        kept = [lattice.cut(axis, fields) for axis in axes if axis.levels[0] in fields]
-        size = lattice.cells(kept, star.size)
-        order = lattice.sort_order(kept, size) if size > 2 * ROW_GROUP else []
+        for index, (part, type_name) in enumerate(parts.items()):
+            value = scan.compute(part)
+            outputs[part_column(index)] = (
+                value if type_name == part.type else sql.cast(value, type_name)
+            )
+        kept = [axis.cut(fields) for axis in axes if axis.levels[0] in fields]
+        size = estimated_cells([axis.members[-1] for axis in kept], star.size)
+        order = sort_order(kept, size / 16) if size > 2 * ROW_GROUP else []
         grouped = sql.select(outputs, scan.relation, group=[sql.column(each) for each in finest])
         query = sql.select(
             sql.columns(outputs), grouped, order=[sql.ordered(sql.column(each)) for each in order]

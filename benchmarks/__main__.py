@@ -1,0 +1,54 @@
+"""Run the cube benchmark: python -m benchmarks [--help]."""
+
+import argparse
+import os
+import platform
+from pathlib import Path
+
+import duckdb
+
+import starcube
+from benchmarks.data import ensure_star
+from benchmarks.loading import time_cold_query, time_loads
+from benchmarks.queries import DISTINCT, FINE, SSB, coarse_views
+from benchmarks.querying import time_class
+
+STEPS = ["load", "cold", "ssb", "coarse", "distinct", "fine"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, default=Path(__file__).with_name("data"))
+    parser.add_argument("--scale", type=float, default=2, help="2 gives 12 million facts")
+    parser.add_argument("--seed", type=int, default=1, help="for the random views")
+    parser.add_argument("--runs", type=int, default=3, help="each figure is their median")
+    parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
+    parser.add_argument("--verbose", action="store_true", help="print a line for each query")
+    options = parser.parse_args()
+
+    star = ensure_star(options.folder, options.scale)
+    plain, warehouse = star / "plain.duckdb", star / "starcube.duckdb"
+    print(f"DuckDB {duckdb.__version__}, {os.cpu_count()} cores, {platform.platform()}\n")
+    if "load" in options.steps or not warehouse.exists():
+        time_loads(star, plain, warehouse, options.runs)
+    if "cold" in options.steps:
+        time_cold_query(warehouse)
+
+    with duckdb.connect(plain, read_only=True) as theirs, starcube.connect(warehouse) as shop:
+        classes = {
+            "ssb": SSB,
+            "coarse": coarse_views(theirs, options.seed),
+            "distinct": DISTINCT,
+            "fine": FINE,
+        }
+        lines = [
+            time_class(label, queries, theirs, shop.cube(), options.runs, options.verbose)
+            for label, queries in classes.items()
+            if label in options.steps
+        ]
+    if lines:
+        print("\n| class | queries | star join, ms | Starcube, ms | speed-up |", end="")
+        print(" on first sight | least | over 1.2x + 5 ms |", "|---" * 8 + "|", *lines, sep="\n")
+
+
+main()
