@@ -129,16 +129,5 @@ class _Describer:
         manifest = None if self._policy else self._state.manifest
         layout = manifest.layouts.get(star.name) if manifest else None
         for source in layout.sources if layout else ():
-            size = f"{source.bytes / 1e6:,.2f} MB"
-            if source.parts is None:
-                yield Entry(
-                    "coded facts",
-                    f"sorted by {', '.join(source.order)}",
-                    star.name,
-                    source.rows,
-                    size,
-                )
-            else:
-                yield Entry(
-                    "cuboid", " x ".join(star.finest(source.fields)), star.name, source.rows, size
-                )
+            kind = "cuboid" if source.is_cuboid else "coded facts"
+            yield Entry(kind, source.label, star.name, source.rows, f"{source.bytes / 1e6:,.2f} MB")

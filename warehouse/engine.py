@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,10 +27,11 @@ MEMORY_LIMIT_VARIABLE = "STARCUBE_MEMORY_LIMIT"
 _SETTINGS = {
     "autoinstall_known_extensions": "false",
     "python_enable_replacements": "false",
-    # Member codes are small integers: group them by direct addressing up to 2^18 cells.
-    "perfect_ht_threshold": "18",
 }
 _BATCH_ROWS = 131_072
+
+Inputs = Mapping[str, "pa.Table"] | None
+"""Arrow tables that a statement reads by name, each only once."""
 
 
 class Engine:
@@ -40,7 +41,6 @@ class Engine:
         spill = tempfile.mkdtemp(prefix="starcube-", dir=scratch)
         self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
         self._local = threading.local()
-        self.attached: set[str] = set()
         with _translated_errors():
             self._root = duckdb.connect(config={**_SETTINGS, "temp_directory": spill})
             # A day must not depend on the machine that asks, or aggregates would disagree.
@@ -51,26 +51,23 @@ class Engine:
             except EngineError:
                 raise StarcubeError(f"'{limit}' is not a memory limit; write it as 2GB") from None
 
-    def attach(self, path: Path, alias: str, *, writable: bool = False, **options: int) -> None:
-        settings = ["TYPE duckdb", *(f"{key} {value}" for key, value in options.items())]
-        if not writable:
-            settings.append("READ_ONLY")
+    def attach(self, path: Path, alias: str, *, writable: bool = False) -> None:
+        settings = "TYPE duckdb" if writable else "TYPE duckdb, READ_ONLY"
         file, catalog = sql.render(sql.literal(str(path))), sql.render(sql.name(alias))
-        self.execute(f"ATTACH IF NOT EXISTS {file} AS {catalog} ({', '.join(settings)})")
-        self.attached.add(alias)
+        self.execute(f"ATTACH {file} AS {catalog} ({settings})")
 
     def detach(self, alias: str) -> None:
         """Write out what is pending and close the file."""
         catalog = sql.render(sql.name(alias))
         self.execute(f"USE memory; CHECKPOINT {catalog}; DETACH {catalog}")
-        self.attached.discard(alias)
 
     def configure(self, setting: str, value: object) -> None:
         self.execute(f"SET {setting} = {sql.render(sql.literal(value))}")
 
-    def execute(self, statement: sql.Expr | str) -> None:
-        with _translated_errors():
-            self._connection().execute(_text(statement))
+    def execute(self, statement: sql.Expr | str, inputs: Inputs = None) -> None:
+        connection = self._connection()
+        with _translated_errors(), _registered(connection, inputs):
+            connection.execute(_text(statement))
 
     def create(self, table: exp.Table, query: sql.Expr) -> int:
         """Store a query's rows as a new table, and count them."""
@@ -82,19 +79,24 @@ class Engine:
         with _translated_errors():
             return self._connection().execute(_text(query)).fetchall()
 
-    def table(self, query: sql.Expr | str) -> pa.Table:
-        with _translated_errors():
-            return self._connection().sql(_text(query)).to_arrow_table()
+    def table(self, query: sql.Expr | str, inputs: Inputs = None) -> pa.Table:
+        connection = self._connection()
+        with _translated_errors(), _registered(connection, inputs):
+            return connection.sql(_text(query)).to_arrow_table()
 
-    def batches(self, query: sql.Expr | str) -> Iterator[pa.Table]:
-        """The result in pieces, of which there is at least one."""
-        with _translated_errors(), self._root.cursor() as connection:
-            import pyarrow as pa
+    def batches(self, query: sql.Expr | str, inputs: Inputs = None) -> Iterator[pa.RecordBatch]:
+        """The result in pieces, after an empty one that gives its columns."""
+        import pyarrow as pa
 
-            reader = connection.sql(_text(query)).to_arrow_reader(_BATCH_ROWS)
-            yield pa.Table.from_batches([], reader.schema)
-            for batch in reader:
-                yield pa.Table.from_batches([batch])
+        with _translated_errors(), self._new_connection() as own, _registered(own, inputs):
+            reader = own.sql(_text(query)).to_arrow_reader(_BATCH_ROWS)
+            yield pa.RecordBatch.from_arrays(
+                [pa.nulls(0, x.type) for x in reader.schema], schema=reader.schema
+            )
+            try:
+                yield from reader
+            except OSError as error:  # how Arrow passes on DuckDB's errors
+                raise duckdb.Error(str(error)) from None
 
     def types(self, query: sql.Expr) -> dict[str, str]:
         """The names and types of a query's columns, found without running it."""
@@ -110,18 +112,6 @@ class Engine:
             raise StarcubeError("the SQL must be a single SELECT")
         return statements[0].query
 
-    @contextmanager
-    def arrow(self, data: Any) -> Iterator[exp.Table]:
-        """Arrow data as a table that this thread's next statement can read."""
-        alias = f"arrow_{id(data)}"
-        with _translated_errors():
-            # As a bare stream, because DuckDB imports pandas to scan a pyarrow.Table.
-            self._connection().register(alias, data.__arrow_c_stream__())
-        try:
-            yield sql.table(alias)
-        finally:
-            self._connection().unregister(alias)
-
     def close(self) -> None:
         self._root.close()
         self._remove_spill()
@@ -135,9 +125,24 @@ class Engine:
     def _connection(self) -> duckdb.DuckDBPyConnection:
         connection: duckdb.DuckDBPyConnection | None = getattr(self._local, "connection", None)
         if connection is None:
-            connection = self._local.connection = self._root.cursor()
-            connection.execute("SET enable_progress_bar = false")
+            connection = self._local.connection = self._new_connection()
         return connection
+
+    def _new_connection(self) -> duckdb.DuckDBPyConnection:
+        with _translated_errors():
+            return self._root.cursor().execute("SET enable_progress_bar = false")
+
+
+@contextmanager
+def _registered(connection: duckdb.DuckDBPyConnection, inputs: Inputs) -> Iterator[None]:
+    try:
+        for name, table in (inputs or {}).items():
+            # As a bare stream, because DuckDB imports pandas to scan a pyarrow.Table.
+            connection.register(name, table.to_reader(_BATCH_ROWS).__arrow_c_stream__())
+        yield
+    finally:
+        for name in inputs or ():
+            connection.unregister(name)
 
 
 def _text(statement: sql.Expr | str) -> str:

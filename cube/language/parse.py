@@ -1,6 +1,6 @@
 """Parsing one SQL expression, and refusing what has no place in a cube."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -101,9 +101,16 @@ def function_name(node: sql.Expr) -> str | None:
     return node.sql_name().lower() if isinstance(node, exp.Func) else None
 
 
-def reads_clock(expression: sql.Expr) -> bool:
-    """Whether the value may differ tomorrow on the same data, so that it must not be stored."""
-    return any(function_name(node) in _CLOCKS for node in expression.walk())
+def is_storable(expression: sql.Expr) -> bool:
+    """Whether its values can be kept: they read no clock, and compare under no collation."""
+    nodes = expression.walk()
+    return not any(isinstance(x, exp.Collate) or function_name(x) in _CLOCKS for x in nodes)
+
+
+def columns_of(expression: sql.Expr) -> Iterator[exp.Column]:
+    """The columns that it reads from its own row, and not in a subquery."""
+    nodes = expression.walk(prune=lambda node: isinstance(node, exp.Subquery))
+    return (node for node in nodes if isinstance(node, exp.Column))
 
 
 def rewrite(expression: sql.Expr, rule: Callable[[sql.Expr], sql.Expr | None]) -> sql.Expr:

@@ -65,7 +65,7 @@ def _foreign_keys(star: Star) -> Iterator[ForeignKey]:
 def _record(findings: Findings, key: ForeignKey, unmatched: Unmatched) -> None:
     if unmatched.nulls or unmatched.orphans:
         findings.gaps.append(Gap(key.label, key.source.table, *unmatched))
-    elif not key.reads_clock():
+    elif key.is_storable():
         findings.complete.append(key.label)
 
 

@@ -18,7 +18,7 @@ from warehouse.storage.cache import Cache
 from warehouse.storage.files import file_errors
 from warehouse.storage.identity import refuse_pending_log
 from warehouse.storage.snapshot import Snapshot
-from warehouse.storage.writer import Writer, writing
+from warehouse.storage.writer import writing
 
 Progress = Callable[[str], None]
 
@@ -72,7 +72,7 @@ def load(
             with Snapshot(path, memory_limit=memory_limit, scratch=writer.scratch) as snapshot:
                 if snapshot.identity != writer.identity:
                     raise StarcubeError("another program has changed the warehouse")
-                _tune(snapshot, writer, complete, report, progress, limits)
+                _tune(snapshot, complete, report, progress, limits)
         except StarcubeError as error:
             report.notes.append(f"The star is loaded, but its aggregates are unfinished: {error}")
     report.seconds = perf_counter() - started
@@ -95,14 +95,13 @@ def tune(
         refuse_pending_log(path)
         progress("Checking keys and measures")
         report.gaps, complete = check(Schema(stored_model(snapshot), snapshot, Integrity()))
-        _tune(snapshot, writer, complete, report, progress, limits)
+        _tune(snapshot, complete, report, progress, limits)
     report.seconds = perf_counter() - started
     return report
 
 
 def _tune(
     snapshot: Snapshot,
-    writer: Writer,
     complete: list[str],
     report: Report,
     progress: Progress,
@@ -115,13 +114,11 @@ def _tune(
         cache.keep_only([])
         if limits is None:
             return
-        tuner = Tuner(
-            Schema(model, snapshot, Integrity(complete)), cache, writer.scratch, progress, limits
-        )
+        tuner = Tuner(Schema(model, snapshot, Integrity(complete)), cache, progress, limits)
         for star, layout in tuner.layouts(snapshot.path.stat().st_size):
             # Published step by step, so that readers gain early and a kill loses little.
             manifest.layouts[star] = layout
             cache.publish(label, manifest)
             sources = [source for each in manifest.layouts.values() for source in each.sources]
-            report.cuboids = sum(source.parts is not None for source in sources)
-            report.cache_bytes = sum(map(cache.size, manifest.files()))
+            report.cuboids = sum(source.is_cuboid for source in sources)
+            report.cache_bytes = sum(map(cache.size, manifest.handles()))

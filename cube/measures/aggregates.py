@@ -1,10 +1,11 @@
 """Splitting a SQL aggregate into parts and the formula that finishes it."""
 
+from dataclasses import replace
 from functools import cache
 
 from sqlglot import exp
 
-from cube.language.parse import function_name, rewrite
+from cube.language.parse import columns_of, function_name, rewrite
 from cube.measures.formula import Apply, Cell, Formula
 from cube.measures.parts import Kind, Part
 from cube.star.star import Star, value_of
@@ -23,7 +24,6 @@ _SPREADS = {
     "stddev_pop": f"sqrt({_POPULATION})",
 }
 _INTERPOLATED = ("median", "percentile_cont")
-_ANY_ORDER = ("avg", "count", "mean", "percentile_disc", "quantile", "sum", *_INTERPOLATED)
 _COMMON_SCALARS = frozenset({"prior", "round", "abs", "sqrt", "ln", "exp", "now", "nullif"})
 _AGGREGATE_MACROS = frozenset({"geomean", "geometric_mean", "wavg", "weighted_avg"})
 
@@ -46,40 +46,56 @@ def split_aggregate(aggregate: sql.Expr, star: Star) -> Formula:
     arguments = list(call.iter_expressions())
     argument = arguments[0] if arguments else exp.Star()
 
-    def cell(kind: Kind, function: sql.Expr) -> Cell:
-        return _cell(star, kind, sql.filtered(function, condition and condition.copy()))
+    def cell(kind: Kind, function: sql.Expr, value: sql.Expr | None) -> Cell:
+        if condition is not None:
+            value = sql.when(condition.copy(), value.copy() if value else exp.true())
+        return _cell(star, kind, sql.filtered(function, condition and condition.copy()), value)
 
     if len(arguments) <= 1 and not isinstance(argument, exp.Distinct | exp.Order):
-        if name == "count":
-            return cell(Kind.COUNT, exp.Count(this=argument.copy()))
         if name == "count_if":
-            return cell(Kind.COUNT, exp.Count(this=sql.when(argument.copy(), exp.true())))
+            name, argument = "count", sql.when(argument.copy(), exp.true())
+        if name == "count":
+            return cell(Kind.COUNT, exp.Count(this=argument.copy()), _presence(argument, star))
         if name in _EXTREMES:
-            return cell(_EXTREMES[name], call.copy())
+            plain = name in ("min", "max") or star.type_of(argument) == "BOOLEAN"
+            return cell(_EXTREMES[name] if plain else Kind.WHOLE, call.copy(), argument)
         if name in ("sum", "avg", "mean", *_SPREADS) and _adds_up(argument, star):
             if name in _SPREADS:
-                moments = _moments(argument, condition, star)
-                return Apply(sql.template(_SPREADS[name]), (moments,))
-            total = cell(Kind.SUM, exp.Sum(this=argument.copy()))
+                return Apply(sql.template(_SPREADS[name]), (_moments(argument, condition, star),))
+            total = cell(Kind.SUM, exp.Sum(this=argument.copy()), argument)
             if name == "sum":
                 return total
-            count = cell(Kind.COUNT, exp.Count(this=argument.copy()))
+            count = cell(Kind.COUNT, exp.Count(this=argument.copy()), argument)
             return Apply(sql.template("CAST(x0 AS DOUBLE) / nullif(x1, 0)"), (total, count))
+    if name == "count" and isinstance(argument, exp.Distinct) and len(argument.expressions) == 1:
+        return cell(Kind.DISTINCT, call.copy(), argument.expressions[0])
     if name in _INTERPOLATED or isinstance(call, exp.WithinGroup):
         _interpolate_in_floats(call, star)
-    return _cell(star, Kind.WHOLE if name in _ANY_ORDER else Kind.OPAQUE, aggregate)
+    return _cell(star, Kind.WHOLE, aggregate, None)
 
 
-def _cell(star: Star, kind: Kind, aggregate: sql.Expr) -> Cell:
+def _cell(star: Star, kind: Kind, aggregate: sql.Expr, argument: sql.Expr | None) -> Cell:
     key, type_name = sql.render(aggregate), star.type_of(aggregate)
-    distinct = aggregate.this if isinstance(aggregate, exp.Count) else None
-    values = distinct.expressions if isinstance(distinct, exp.Distinct) else []
-    counted = values[0].name if len(values) == 1 and isinstance(values[0], exp.Column) else None
-    return Cell(star, Part(key, kind, aggregate, _inputs(aggregate), type_name, counted))
+    part = Part(key, kind, aggregate, _inputs(aggregate), type_name)
+    if argument is None:
+        return Cell(star, part)
+    label = argument.name if isinstance(argument, exp.Column) else sql.render(argument)
+    return Cell(star, replace(part, argument=argument.copy(), argument_key=label))
+
+
+def _presence(argument: sql.Expr, star: Star) -> sql.Expr | None:
+    """What a count needs of each fact: a number that a sum may share, or else only a mark."""
+    if isinstance(argument, exp.Star):
+        return None
+    return (
+        argument
+        if _adds_up(argument, star)
+        else sql.when(sql.not_null(argument.copy()), exp.true())
+    )
 
 
 def _inputs(expression: sql.Expr) -> frozenset[str]:
-    return frozenset(each.name for each in expression.find_all(exp.Column))
+    return frozenset(each.name for each in columns_of(expression))
 
 
 def _over_inputs(aggregate: sql.Expr, star: Star) -> sql.Expr:
@@ -145,7 +161,7 @@ def _moments(argument: sql.Expr, condition: sql.Expr | None, star: Star) -> Cell
         f"moments({sql.render(value)})",
         "STRUCT(n BIGINT, mean DOUBLE, squares DOUBLE)",
     )
-    return Cell(star, Part(key, Kind.MOMENTS, aggregate, _inputs(value), type_name))
+    return Cell(star, Part(key, Kind.MOMENTS, aggregate, _inputs(value), type_name, moved, key))
 
 
 def _interpolate_in_floats(call: sql.Expr, star: Star) -> None:

@@ -19,8 +19,8 @@ class Kind(Enum):
         "'squares': sum(x['squares']) + list_sum(list_transform(list(x), lambda cell: "
         "cell['n'] * power(cell['mean'] - sum(x['n'] * x['mean']) / sum(x['n']), 2)))}"
     )
-    WHOLE = "needs the facts themselves, in any order"
-    OPAQUE = "needs the facts themselves, in the order that the warehouse keeps them"
+    DISTINCT = "needs the values that it counts"
+    WHOLE = "needs the facts themselves"
 
 
 @dataclass(frozen=True)
@@ -32,19 +32,18 @@ class Part:
     aggregate: sql.Expr = field(compare=False, repr=False)
     inputs: frozenset[str] = field(compare=False)
     type: str = field(compare=False)
-    counted: str | None = field(default=None, compare=False)
-    """The input, if all that the part does is to count its distinct values."""
+    argument: sql.Expr | None = field(default=None, compare=False, repr=False)
+    """What it takes from each fact: null for those that its FILTER drops."""
+    argument_key: str = field(default="", compare=False)
 
     @property
     def mergeable(self) -> bool:
-        return self.kind not in (Kind.WHOLE, Kind.OPAQUE)
+        return self.kind not in (Kind.DISTINCT, Kind.WHOLE)
 
     def build(self) -> sql.Expr:
         return self.aggregate.copy()
 
     def merge(self, column: str) -> sql.Expr:
-        if self.kind is Kind.SUM:  # by far the commonest, and quicker than a template
-            return sql.call("sum", sql.column(column))
         return sql.fill(self.kind.value, x=sql.column(column))
 
 

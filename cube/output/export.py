@@ -66,8 +66,7 @@ def _copy(table: pa.Table, path: Path, kind: str, engine: Engine) -> None:
             outputs[field.name] = sql.fill("nullif(x, '')", x=value)
         elif kind == "json" and str(field.type) in ("double", "float"):  # JSON has no NaN
             outputs[field.name] = sql.fill("CASE WHEN isfinite(x) THEN x END", x=value)
-    with engine.arrow(table) as rows:
-        query = sql.render(exp.Subquery(this=sql.select(outputs, rows)))
-        target = sql.render(sql.literal(str(path)))
-        options = _COPY_OPTIONS[kind] + (", COMPRESSION none" if kind != "parquet" else "")
-        engine.execute(f"COPY {query} TO {target} ({options}, USE_TMP_FILE false)")
+    query = sql.render(exp.Subquery(this=sql.select(outputs, sql.table("result"))))
+    target = sql.render(sql.literal(str(path)))
+    options = _COPY_OPTIONS[kind] + (", COMPRESSION none" if kind != "parquet" else "")
+    engine.execute(f"COPY {query} TO {target} ({options}, USE_TMP_FILE false)", {"result": table})

@@ -105,7 +105,9 @@ def _is_additive(formula: Formula) -> bool:
     """Whether it is a sum or a count, or such things scaled, shifted, added and subtracted."""
     if isinstance(formula, Cell):
         part = formula.part
-        summed = part.kind in (Kind.SUM, Kind.COUNT) or part.key.startswith(("COUNT(", "SUM("))
+        summed = part.kind in (Kind.SUM, Kind.COUNT, Kind.DISTINCT) or part.key.startswith(
+            ("COUNT(", "SUM(")
+        )
         return summed and types.is_number(part.type)
     if isinstance(formula, Apply) and not formula.scales:
         return False

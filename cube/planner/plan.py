@@ -7,9 +7,8 @@ from sqlglot import exp
 from cube.measures.parts import ROW_COUNT
 from cube.planner.leaves import LeafCells, plan_leaf
 from cube.planner.lower import Leaf, lower
-from cube.planner.query import MASK, Query
+from cube.planner.query import Query
 from cube.planner.scanning import Scanner
-from cube.sources.members import Members
 from warehouse import sql
 from warehouse.errors import StarcubeError
 
@@ -19,15 +18,12 @@ class Plan(NamedTuple):
 
     cells: exp.Select
     values: dict[str, sql.Expr]
-    keys: dict[str, tuple[str, ...]]
-    """For each field, its columns in `cells`."""
-    members: Members | None
-    """The meaning of those columns, if they hold codes."""
+    ready: str | None
+    """The name of a reading that `cells` only passes on, in the order of the query's fields."""
     notes: list[str]
 
 
-def plan(query: Query, scanner: Scanner, *, may_stay_coded: bool = False) -> Plan:
-    """Codes sort as their members do, so a caller that only sorts may let them stay to the end."""
+def plan(query: Query, scanner: Scanner) -> Plan:
     leaves, values = lower(query)
     if not leaves:
         raise StarcubeError("a query needs a measure that reads the facts")
@@ -36,29 +32,24 @@ def plan(query: Query, scanner: Scanner, *, may_stay_coded: bool = False) -> Pla
     # Where no cube can answer a grouping set, the first that has its fields lists the members.
     if not any(leaf.sets == query.sets for leaf in able):
         able += _member_lists(query)
-    alone = len(able) == 1 and not able[0].lacks
-    planned = [
-        plan_leaf(leaf, query, scanner, may_stay_coded=may_stay_coded and alone) for leaf in able
-    ]
-    if alone:
-        return Plan(planned[0].select, values, planned[0].keys, planned[0].members, notes)
-    keys = {field.name: field.columns for field in query.fields}
-    return Plan(_joined(query, able, planned, keys), values, keys, None, notes)
+    planned = [plan_leaf(leaf, query, scanner) for leaf in able]
+    ready = planned[0].ready if len(planned) == 1 else None
+    # With no fields there is one row even if there are no facts, and joining gives that.
+    if len(planned) == 1 and query.fields:
+        return Plan(planned[0].select, values, ready, notes)
+    return Plan(_joined(query, able, planned), values, ready, notes)
 
 
-def _joined(
-    query: Query, leaves: list[Leaf], planned: list[LeafCells], keys: dict[str, tuple[str, ...]]
-) -> exp.Select:
+def _joined(query: Query, leaves: list[Leaf], planned: list[LeafCells]) -> exp.Select:
     """A full outer join that is safe for nulls: stack the leaves' cells, and group by member."""
-    names = [column for each in keys.values() for column in each]
-    names += [MASK] if len(query.sets) > 1 else []
     parts = {
         column: sql.call("any_value", sql.column(column))
         for leaf in leaves
         for column in leaf.parts.values()
     }
     stacked = sql.union_all([each.select for each in planned])
-    return sql.select(sql.columns(names) | parts, stacked, group=[sql.column(n) for n in names])
+    group = [sql.column(name) for name in query.keys]
+    return sql.select(sql.columns(query.keys) | parts, stacked, group=group)
 
 
 def _member_lists(query: Query) -> list[Leaf]:

@@ -27,6 +27,12 @@ class Query(NamedTuple):
     policy: tuple[str, ...] = ()
     """Predicates that hold for every scan. Unlike filters, no formula can shift or drop them."""
 
+    @property
+    def keys(self) -> list[str]:
+        """The columns that tell its cells apart."""
+        members = [column for field in self.fields for column in field.columns]
+        return [*members, MASK] if len(self.sets) > 1 else members
+
     def mask(self, grouped: Iterable[str]) -> int:
         kept = set(grouped)
         return sum(1 << bit for bit, field in enumerate(self.fields) if field.name not in kept)

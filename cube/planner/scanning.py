@@ -6,7 +6,8 @@ from sqlglot import exp
 
 from cube.language.conditions import Condition, bind_filter
 from cube.session import State
-from cube.sources.choose import Need, Scan, scan_star
+from cube.sources.need import Need, star_rows
+from cube.sources.reading import Reading
 from cube.star.calendar import Calendar
 from cube.star.star import Star
 from warehouse import sql
@@ -23,20 +24,33 @@ class Scanner:
         self._state = state
         self._policy = policy
         self._careful = careful
-        self.scans: list[Scan] = []
+        self.readings: dict[str, Reading] = {}
+        """The stored tables' cells, by the names under which the plan's SQL reads them."""
+        self.stars: list[Star] = []
+        """The stars that the plan's SQL scans."""
 
-    def scan(self, star: Star, need: Need) -> Scan:
-        policy = self.policy(star)
-        filters = need.conditions
+    def read(self, star: Star, need: Need) -> str | None:
+        """The name of the needed cells, if a stored table can give them."""
+        stored = None if self._careful else self._state.stored(star)
+        if stored is None:
+            return None
+        reading = stored.reading(need._replace(conditions=self.policy(star) + need.conditions))
+        if reading is None:
+            return None
+        name = f"cells{len(self.readings) + 1}"
+        self.readings[name] = reading
+        return name
+
+    def scan(self, star: Star, need: Need) -> tuple[sql.Expr, list[sql.Expr]]:
+        """The star's rows, and the tests that they must pass."""
+        policy, filters = self.policy(star), need.conditions
         if self._careful and policy:
             allowed = sql.all_of(each.test.copy() for each in policy)
             filters = tuple(
                 c._replace(test=sql.when(allowed.copy(), c.test.copy())) for c in filters
             )
-        need = need._replace(conditions=policy + filters)
-        stored = None if self._careful else self._state.stored(star)
-        self.scans.append((stored and stored.scan(need)) or scan_star(star, need))
-        return self.scans[-1]
+        self.stars.append(star)
+        return star_rows(star, need._replace(conditions=policy + filters))
 
     def policy(self, star: Star) -> tuple[Condition, ...]:
         """The policy in a cube's terms. A cube that cannot apply it cannot be read."""
@@ -61,10 +75,7 @@ class Scanner:
             day = calendar.name("day")
             where: list[sql.Expr] = []
             if calendar.on_facts:
-                policy = self.policy(star)
-                fields = [day, *(name for each in policy for name in each.fields)]
-                rows = star.rows(fields, [name for each in policy for name in each.inputs])
-                where = [each.test.copy() for each in policy]
+                rows, where = star_rows(star, Need((day,), {}, {}, self.policy(star)))
             else:
                 rows = calendar.scope.select({day: calendar.day()})
             ends: list[sql.Expr] = [exp.Min(this=sql.column(day)), exp.Max(this=sql.column(day))]

@@ -6,41 +6,53 @@ import json
 import zlib
 from typing import Any, NamedTuple
 
+from cube.measures.parts import Part
 from warehouse.storage.cache import Cache
 
 # Raise this when what a cache file means changes, so that older caches are ignored.
 _CACHE_VERSION = 1
 
-TABLE = "cells"
-"""The one table in a stored source's file."""
 
-ROW_GROUP = 16_384
-"""Rows in the unit that DuckDB can skip by its least and greatest values."""
+class MemberList(NamedTuple):
+    """The distinct values of a field or of a fact column, in order. A code is a position here."""
+
+    handle: str
+    size: int
+    settles: list[str]
+    """The other coded columns that are functions of this one, as a month is of a day."""
+    last_is_null: bool
 
 
 class Stored(NamedTuple):
-    """A derived table, with a column of member codes for each of its fields.
+    """A derived table: the coded facts, or a cuboid."""
 
-    The coded facts have `inputs` and no `parts`; a cuboid has `parts` and no `inputs`.
-    """
-
-    file: str
-    fields: list[str]
+    is_cuboid: bool
+    codes: list[str]
+    """Its columns of codes. It also has all that these settle."""
+    values: list[str]
+    """For the facts, the arguments of parts; for a cuboid, the parts."""
     order: list[str]
-    inputs: list[str]
-    parts: list[str] | None
     rows: int
     bytes: int
+    segments: list[tuple[int, str, str]]
+    """For each, its rows and the handles of its columns and its zones."""
+
+    def can_merge(self, part: Part) -> bool:
+        if self.is_cuboid:
+            return part.key in self.values
+        return part.mergeable and (part.argument is None or part.argument_key in self.values)
+
+    @property
+    def label(self) -> str:
+        if self.is_cuboid:
+            return " x ".join(self.codes)
+        return f"sorted by {', '.join(self.order)}" if self.order else "unsorted"
 
 
 class Layout(NamedTuple):
     """What is stored for one cube."""
 
-    members_file: str
-    member_counts: dict[str, int]
-    collated: bool
-    stand_ins: dict[str, tuple[str, int | None]]
-    """For a fact column, a field with a member for each of its values, and the code for null."""
+    members: dict[str, MemberList]
     sources: list[Stored]
 
 
@@ -51,10 +63,11 @@ class Manifest(NamedTuple):
     """The foreign keys for which every row finds a match."""
     layouts: dict[str, Layout]
 
-    def files(self) -> list[str]:
+    def handles(self) -> list[str]:
         layouts = self.layouts.values()
-        stored = [source.file for layout in layouts for source in layout.sources]
-        return [layout.members_file for layout in layouts] + stored
+        segments = [part for each in layouts for source in each.sources for part in source.segments]
+        members = [listed.handle for each in layouts for listed in each.members.values()]
+        return members + [handle for _, *handles in segments for handle in handles]
 
 
 def stamp(identity: str, document: Any) -> str:
@@ -70,9 +83,6 @@ def read_manifest(cache: Cache, stamp: str) -> Manifest | None:
         return None
 
 
-def part_column(index: int) -> str:
-    return f"#part{index}"
-
-
-def _layout(*fields: Any) -> Layout:
-    return Layout(*fields)._replace(sources=[Stored(*each) for each in fields[-1]])
+def _layout(members: dict[str, Any], sources: list[Any]) -> Layout:
+    listed = {name: MemberList(*fields) for name, fields in members.items()}
+    return Layout(listed, [Stored(*fields) for fields in sources])

@@ -1,26 +1,25 @@
-"""The members of coded fields. A member's code is its position in the field's order."""
-
-from __future__ import annotations
+"""The members of coded columns, and which of them pass a test."""
 
 import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from datetime import date
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from sqlglot import exp
 
+from cube.arrays.arrow import plain, to_numbers
+from cube.arrays.table import Array, Coded
 from cube.language.conditions import negated
-from cube.sources.manifest import Layout
-from cube.star.star import Star
+from cube.sources.manifest import MemberList
 from warehouse import sql
+from warehouse.engine import Engine
 from warehouse.storage.cache import Cache
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-CODE = "#code"
-
-_MOST_TESTED_IN_PYTHON = 4000
-_COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
+_MOST_TEXTS_IN_MEMORY = 5000
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     exp.EQ: operator.eq,
     exp.LT: operator.lt,
     exp.LTE: operator.le,
@@ -29,72 +28,100 @@ _COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
 }
 
 
+def code_column(name: str) -> str:
+    """In a member list, the column with each member's code in a column that it settles."""
+    return f"#code {name}"
+
+
 class Members:
-    """For each field a table: the code, and the values and properties of the member's path."""
+    """For each coded column a table, in the order of its codes, of its members' whole paths."""
 
-    def __init__(self, star: Star, layout: Layout, cache: Cache) -> None:
-        self._star = star
-        self._layout = layout
+    def __init__(self, engine: Engine, cache: Cache, lists: dict[str, MemberList]) -> None:
+        self._engine = engine
         self._cache = cache
-        self.counts = layout.member_counts
-        self.stand_ins = layout.stand_ins
-        self._columns: dict[tuple[str, str], pa.ChunkedArray] = {}
-        self._lists: dict[tuple[str, str], list[Any]] = {}
+        self.lists = lists
+        self._tables: dict[str, pa.Table] = {}
+        self._lookups: dict[tuple[str, str], Array | None] = {}
+        self._comparable: dict[tuple[str, str], tuple[Array, Array]] = {}
 
-    def table(self, field: str) -> exp.Table:
-        return self._cache.table(self._star.engine, self._layout.members_file, field)
+    def carriers(self, stored: Collection[str]) -> dict[str, str]:
+        """For each column that some stored columns give, the one with fewest members that does."""
+        largest_first = sorted(stored, key=lambda name: -self.lists[name].size)
+        settled = {each: name for name in largest_first for each in self.lists[name].settles}
+        return settled | {name: name for name in stored}
 
-    def values(self, field: str, column: str) -> pa.ChunkedArray:
-        """One column of a field's table, indexed by code."""
-        if (field, column) not in self._columns:
-            table = self._star.engine.table(sql.select([exp.Star()], self.table(field)))
-            for name, values in zip(
-                table.column_names, table.combine_chunks().columns, strict=True
-            ):
-                self._columns[field, name] = values
-        return self._columns[field, column]
+    def coded(self, name: str, carrier: str) -> Coded:
+        if name != carrier and (carrier, name) not in self._lookups:
+            lookup = plain(self.table(carrier)[code_column(name)]).copy()
+            same = np.array_equal(lookup, np.arange(len(lookup)))
+            self._lookups[carrier, name] = None if same else lookup
+        return Coded(carrier, self._lookups.get((carrier, name)), self.lists[name].size)
 
-    def matching(self, field: str, test: sql.Expr) -> list[int]:
-        """The codes, in order, of the members that pass a test over their path."""
-        if self.counts[field] <= _MOST_TESTED_IN_PYTHON and not self._layout.collated:
-            codes = self._match_plainly(field, test)
-            if codes is not None:
-                return sorted(codes)
-        found = self._star.engine.table(self.codes_where(field, test))
-        return sorted(found.column(0).to_pylist())
+    def table(self, name: str) -> pa.Table:
+        handle = self.lists[name].handle
+        if name in self._tables:
+            self._cache.check(handle)
+        else:
+            self._tables[name] = self._cache.open(handle)
+        return self._tables[name]
 
-    def codes_where(self, field: str, test: sql.Expr) -> exp.Select:
-        return sql.select([sql.column(CODE)], self.table(field), where=[test.copy()])
+    def passing(self, name: str, test: sql.Expr) -> Array:
+        """For each code, whether its member passes a test over its path."""
+        passing = self._compare(name, test)
+        if passing is not None:
+            return passing
+        verdict = sql.fill("CAST(coalesce(CAST(x AS BOOLEAN), false) AS UTINYINT)", x=test)
+        query = sql.select([verdict], sql.table("members"))
+        return plain(self._engine.table(query, {"members": self.table(name)}).column(0)) > 0
 
-    def _match_plainly(self, field: str, test: sql.Expr) -> set[int] | None:
-        """Text compared with text, or integers with integers, without a trip to the engine."""
+    def _compare(self, name: str, test: sql.Expr) -> Array | None:
+        """A column compared with constants of its own type, which needs no trip to the engine."""
         if (opposite := negated(test)) is not None:
-            codes = self._match_plainly(field, opposite)
-            return None if codes is None else set(range(self.counts[field])) - codes
+            passing = self._compare(name, opposite)
+            return None if passing is None else ~passing
+        compare = _COMPARISONS.get(type(test))
+        if not (compare or isinstance(test, exp.In | exp.Between)) or test.args.get("symmetric"):
+            return None
         if not isinstance(test.this, exp.Column):
             return None
-        literals = list(test.iter_expressions())[1:]
-        if not literals or not all(isinstance(each, exp.Literal) for each in literals):
+        column = self.table(name)[test.this.name]
+        constants = [
+            _constant(each, column) for each in test.iter_expressions() if each is not test.this
+        ]
+        if not constants or None in constants:
             return None
-        kind = str(self.values(field, test.this.name).type)
-        if kind == "string" and all(each.is_string for each in literals):
-            constants: list[Any] = [each.name for each in literals]
-        elif "int" in kind[:4] and all(each.is_int for each in literals):
-            constants = [int(each.name) for each in literals]
+        values, present = self._values(name, test.this.name, column)
+        if compare:
+            passing = compare(values, constants[0])
+        elif isinstance(test, exp.Between):
+            passing = (values >= constants[0]) & (values <= constants[1])
         else:
-            return None
-        known = self._known(field, test.this.name)
-        if isinstance(test, exp.In):
-            choices = set(constants)
-            return {code for code, value in known if value in choices}
-        if isinstance(test, exp.Between) and not test.args.get("symmetric"):
-            return {code for code, value in known if constants[0] <= value <= constants[1]}
-        if compare := _COMPARISONS.get(type(test)):
-            return {code for code, value in known if compare(value, constants[0])}
-        return None
+            passing = np.fromiter(map(set(constants).__contains__, values.tolist()), np.bool_)
+        return np.logical_and(passing, present)
 
-    def _known(self, field: str, column: str) -> list[tuple[int, Any]]:
-        if (field, column) not in self._lists:
-            values = enumerate(self.values(field, column).to_pylist())
-            self._lists[field, column] = [each for each in values if each[1] is not None]
-        return self._lists[field, column]
+    def _values(self, name: str, path: str, column: pa.ChunkedArray) -> tuple[Array, Array]:
+        if (name, path) not in self._comparable:
+            if pa.types.is_string(column.type):
+                texts = column.to_pylist()
+                values = np.array([each or "" for each in texts], dtype=object)
+                present = np.array([each is not None for each in texts])
+            else:
+                numbers, valid = to_numbers(column.combine_chunks())
+                values = np.array(numbers, dtype=np.int64)
+                present = np.ones(len(values), np.bool_) if valid is None else valid
+            self._comparable[name, path] = values, present
+        return self._comparable[name, path]
+
+
+def _constant(node: sql.Expr, column: pa.ChunkedArray) -> int | str | None:
+    if not isinstance(node, exp.Literal):
+        return None
+    kind, text = column.type, node.this
+    if pa.types.is_string(kind) and len(column) <= _MOST_TEXTS_IN_MEMORY:
+        return text if node.is_string else None
+    if pa.types.is_signed_integer(kind) and not node.is_string and text.isdigit():
+        return int(text) if len(text) < 19 else None
+    if pa.types.is_date32(kind) and node.is_string and text[4::3] == "--":
+        with suppress(ValueError):
+            return (date.fromisoformat(text) - date(1970, 1, 1)).days
+    return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from cube.language.parse import abridged, dotted_name, parse_expression, reads_clock, rewrite
+from cube.language.parse import abridged, dotted_name, is_storable, parse_expression, rewrite
 from cube.model.definitions import Join
 from warehouse import sql, types
 from warehouse.errors import StarcubeError, at, find_name, require_name, unknown_name
@@ -100,8 +100,8 @@ class ForeignKey:
             )
         return Unmatched(nulls, total - nulls, _shown(values) if values else None)
 
-    def reads_clock(self) -> bool:
-        return any(map(reads_clock, self.left + self.right))
+    def is_storable(self) -> bool:
+        return all(map(is_storable, self.left + self.right))
 
 
 class Scope:

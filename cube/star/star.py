@@ -6,7 +6,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from cube.language.conditions import Reference
-from cube.language.parse import dotted_name
+from cube.language.parse import columns_of, dotted_name
 from cube.model.definitions import CubeDefinition, Link
 from cube.star.calendar import Calendar
 from cube.star.describers import Describer, Expressions, Linked, Projection
@@ -120,7 +120,7 @@ class Star:
         return self.engine.types(query)["value"]
 
     def rows_for(self, expression: sql.Expr) -> exp.Select:
-        names = dict.fromkeys(each.name for each in expression.find_all(exp.Column))
+        names = dict.fromkeys(each.name for each in columns_of(expression))
         fields = [each for each in names if each in self.fields]
         return self.rows(fields, [each for each in names if each not in self.fields])
 

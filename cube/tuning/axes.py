@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cube.star.fields import Field
 
-_SHORTEST_RUN = 256
+_SHORTEST_RUN = 24
 _SIDE_CALENDAR = ("week", "weekday", "month_of_year", "hour")
 
 
@@ -63,7 +63,7 @@ def sort_order(axes: Sequence[Axis], rows: float) -> list[str]:
         members, depth = axes[index].members, depths[index]
         depths[index] += 1
         fan_out = members[depth] / (members[depth - 1] if depth else 1)
-        if fan_out > 1 and positions * members[depth] < 1 << 62:
+        if fan_out > 1 and positions * members[depth] < 1 << 38:
             order.append(axes[index].levels[depth])
             runs *= fan_out
             positions *= members[depth]

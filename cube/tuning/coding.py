@@ -1,169 +1,216 @@
-"""Coding members as small integers, and the copy of the facts that holds those codes."""
+"""Coding members as small integers, and the query that gives each fact's codes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
 from sqlglot import exp
 
-from cube.language.parse import reads_clock
-from cube.sources.members import CODE
+from cube.arrays.arrow import arrow_type, from_numbers, plain
+from cube.arrays.table import Array, narrowed
+from cube.language.parse import columns_of, is_storable
+from cube.sources.manifest import MemberList
+from cube.sources.members import code_column
 from cube.star.describers import Describer, Expressions, Projection
 from cube.star.star import Star
 from warehouse import sql
+from warehouse.storage.cache import Cache
 
-MOST_CODED_FIELDS = 48
-_MOST_ATTRIBUTE_MEMBERS = 20_000
+MOST_CODED_FIELDS = 64
+_MOST_ATTRIBUTE_MEMBERS = 30_000
+_MOST_FILTER_VALUES = 256
+# Up to this many members, a lookup from finer codes is as quick as a narrower column of its own.
+_QUICK_LOOKUP = 4096
 _FACTS = "#facts"
 
 
-class _CodeMap(NamedTuple):
-    """A temporary table from keys of the fact row to the codes of some fields."""
+class _Unit(NamedTuple):
+    """Columns to code together, because one key of the fact row settles them all."""
 
-    table: str
     keys: dict[str, sql.Expr]
-    has_null_key: bool
-    fields: list[str]
+    """The key, over the star's fact row or, if there are `inputs`, over those."""
+    inputs: frozenset[str]
+    members: sql.Expr
+    """A row for each key that occurs: the key, and the columns' values."""
+    paths: dict[str, list[str]]
+    """For each column to code, the values that order and identify its members."""
 
 
 class Coding:
-    """Numbers each field's members from 0, in their order, counting only those that have facts.
+    """Numbers the members that have facts from 0, in their order.
 
     A member's descendants so have consecutive codes, and a filter on it is a range.
     """
 
-    def __init__(self, star: Star, file: str) -> None:
+    def __init__(
+        self, star: Star, cache: Cache, counted: Mapping[str, sql.Expr], tested: Sequence[str]
+    ) -> None:
+        """Besides the fields it codes `counted` expressions, and `tested` inputs if they are few."""
         self._star = star
         self._engine = star.engine
-        self._file = file
-        self._maps: list[_CodeMap] = []
-        self.counts: dict[str, int] = {}
-        self.stand_ins: dict[str, tuple[str, int | None]] = {}
-        for describer, fields in self._units():
-            self._code(describer, fields)
+        self._cache = cache
+        self._maps: list[tuple[str, _Unit, bool, list[str]]] = []
+        self.lists: dict[str, MemberList] = {}
+        self.stored: list[str] = []
+        """The columns that the facts must hold, from which the others can be looked up."""
+        waiting = dict(counted)
+        for describer, fields in self._field_groups():
+            if fields := self._codable(fields)[: MOST_CODED_FIELDS - len(self.lists)]:
+                self._code(self._field_unit(describer, fields, waiting))
+        many = max(star.size // 8, 1000)
+        extra = {name: sql.column(name) for name in tested if name not in counted} | waiting
+        for name, size in self._sizes({name: [value] for name, value in extra.items()}).items():
+            if size <= (many if name in waiting else _MOST_FILTER_VALUES):
+                self._code_expression(name, extra[name], only_counted=name in waiting)
 
-    def facts(self, inputs: Sequence[str], order: Sequence[str]) -> exp.Select:
-        """The facts' codes and inputs, sorted by some of the codes."""
-        keys: dict[str, sql.Expr] = {}
+    def facts(self, values: Mapping[str, sql.Expr]) -> exp.Select:
+        """For each fact, its stored codes and these expressions over its inputs."""
+        on_row: dict[str, sql.Expr] = {}
+        inputs = {column.name for each in values.values() for column in columns_of(each)}
         codes: dict[str, sql.Expr] = {}
         joins = []
-        for each in self._maps:
-            keys |= {name: key.copy() for name, key in each.keys.items()}
-            match = sql.same if each.has_null_key else sql.equal
-            on = [match(sql.column(k, _FACTS), sql.column(k, each.table)) for k in each.keys]
-            joins.append(sql.join(sql.table(each.table), each.table, on))
-            codes |= {name: self._narrow(name, each.table) for name in each.fields}
-        # One integer sorts faster than several columns do.
-        position: sql.Expr = sql.cast(sql.literal(0), "BIGINT")
-        for name in order:
-            size = sql.literal(self.counts[name])
-            position = sql.fill("x * size + code", x=position, size=size, code=codes[name])
-        return sql.select(
-            codes | {name: sql.column(name, _FACTS) for name in inputs},
-            sql.aliased(self._star.rows_with([], list(inputs), keys), _FACTS),
-            joins=joins,
-            order=[sql.ordered(position)] if order else (),
-        )
-
-    def few_enough(self, columns: Mapping[str, Sequence[str]]) -> set[str]:
-        """Those whose columns do not, like an order number, have a value for every few facts."""
-        if not columns:
-            return set()
-        hashes = [sql.call("hash", *map(sql.column, each)) for each in columns.values()]
-        estimates = [sql.call("approx_count_distinct", each) for each in hashes]
-        rows = self._star.rows_for(exp.Tuple(expressions=[each.copy() for each in hashes]))
-        (counts,) = self._engine.rows(sql.select(estimates, rows))
-        most = max(self._star.size // 8, 1000)
-        return {name for name, count in zip(columns, counts, strict=True) if count <= most}
+        for table, unit, has_null_key, names in self._maps:
+            keys = {name: key.copy() for name, key in unit.keys.items()}
+            if not unit.inputs:
+                on_row |= keys
+                keys = {name: sql.column(name, _FACTS) for name in keys}
+            inputs |= unit.inputs
+            match = sql.same if has_null_key else sql.equal
+            on = [match(key, sql.column(name, table)) for name, key in keys.items()]
+            lookup = sql.select(sql.columns([*keys, *map(code_column, names)]), sql.table(table))
+            joins.append(sql.join(lookup, table, on))
+            codes |= {code_column(n): sql.column(code_column(n), table) for n in names}
+        rows = sql.aliased(self._star.rows_with([], sorted(inputs), on_row), _FACTS)
+        return sql.select({**codes, **{n: v.copy() for n, v in values.items()}}, rows, joins=joins)
 
     def discard(self) -> None:
-        for each in self._maps:
-            self._engine.execute(f"DROP TABLE {sql.render(sql.name(each.table))}")
+        for table, *_ in self._maps:
+            self._engine.execute(f"DROP TABLE {sql.render(sql.name(table))}")
 
-    def _units(self) -> Iterator[tuple[Describer, list[str]]]:
-        """The fields worth coding, in groups that one key settles."""
+    def _field_groups(self) -> Iterator[tuple[Describer, list[str]]]:
         star = self._star
         for describer in (each for group in star.describers.values() for each in group):
-            fields = [
-                name
-                for name, field in describer.fields.items()
-                if not field.is_property and not reads_clock(star.rows(self._path_columns(name)))
-            ]
+            fields = [name for name, field in describer.fields.items() if not field.is_property]
             if not isinstance(describer, Expressions):
                 yield describer, fields
                 continue
             # Fields of the fact row need not depend on each other, so each path is its own unit.
-            few = self.few_enough({name: star.fields[name].path for name in fields})
-            fields = [name for name in fields if few.issuperset(star.fields[name].path)]
-            for top in dict.fromkeys(star.fields[name].path[0] for name in fields):
-                yield describer, [name for name in fields if star.fields[name].path[0] == top]
+            # One with a member for every few facts, like an order number, is left to the star.
+            paths = {name: star.fields[name].path for name in fields}
+            sizes = self._sizes({name: list(map(sql.column, paths[name])) for name in fields})
+            few = [
+                n for n in fields if all(sizes[x] <= max(star.size // 8, 1000) for x in paths[n])
+            ]
+            for top in dict.fromkeys(paths[name][0] for name in few):
+                yield describer, [name for name in few if paths[name][0] == top]
 
-    def _code(self, describer: Describer, fields: list[str]) -> None:
-        fields = fields[: MOST_CODED_FIELDS - len(self.counts)]
-        if not fields:
-            return
-        star, table = self._star, f"{self._file}_map{len(self._maps)}"
-        columns = [column for name in fields for column in star.fields[name].columns]
-        projection = Projection([describer], columns)
-        own_keys = projection.keys()
-        keys = {f"{table}#{index}": key.copy() for index, key in enumerate(own_keys.values())}
-        members = projection.over(star.facts.select({**own_keys, **keys}, distinct=True), keys)
-        ranks = {CODE + name: self._rank(name) for name in fields}
-        self._engine.create(
-            sql.table(table), sql.select(sql.columns([*keys, *columns]) | ranks, members)
-        )
-        nulls = sql.call("bool_or", sql.any_of([sql.is_null(sql.column(each)) for each in keys]))
-        lasts = [exp.Max(this=sql.column(CODE + name)) for name in fields]
-        ((has_null_key, *last_codes),) = self._engine.rows(
-            sql.select([nulls, *lasts], sql.table(table))
-        )
-        counts = {
-            name: last + 1
-            for name, last in zip(fields, last_codes, strict=True)
-            if star.fields[name].hierarchy or last < _MOST_ATTRIBUTE_MEMBERS
-        }
-        self.counts |= counts
-        self._maps.append(_CodeMap(table, keys, has_null_key, list(counts)))
-        self._find_stand_in(self._maps[-1])
-        for name in counts:
-            listing = sql.select(
-                {CODE: self._narrow(name, table), **sql.columns(self._path_columns(name))},
-                sql.table(table),
-                distinct=True,
-                order=[sql.ordered(sql.column(CODE))],
+    def _codable(self, fields: list[str]) -> list[str]:
+        """Those whose values mean the same tomorrow, and after a trip through Arrow."""
+        star = self._star
+
+        def fits(name: str) -> bool:
+            rows = star.rows(star.fields[name].columns)
+            return is_storable(rows) and all(
+                map(_survives_arrow, self._engine.types(rows).values())
             )
-            self._engine.create(sql.table(name, self._file), listing)
 
-    def _find_stand_in(self, code_map: _CodeMap) -> None:
-        """A field stands in for a key column if no two of the column's values share a member."""
-        (name, key), *others = code_map.keys.items()
-        if others or not isinstance(key, exp.Column) or not code_map.fields:
-            return
-        field = max(code_map.fields, key=self.counts.__getitem__)
-        null_code = sql.fill(
-            "max(code) FILTER (WHERE x IS NULL)", code=sql.column(CODE + field), x=sql.column(name)
-        )
-        ((values, code),) = self._engine.rows(
-            sql.select([sql.count_rows(), null_code], sql.table(code_map.table))
-        )
-        if values == self.counts[field]:
-            self.stand_ins[f"{key.table}:{key.name}"] = field, code
+        fit = set(filter(fits, fields))
+        return [name for name in fields if fit.issuperset(star.fields[name].path)]
 
-    def _rank(self, name: str) -> sql.Expr:
-        fields = self._star.fields
-        order = [
-            sql.ordered(sql.column(c)) for n in fields[name].path for c in fields[n].sort_columns
+    def _sizes(self, columns: Mapping[str, Sequence[sql.Expr]]) -> dict[str, int]:
+        """About how many values each list of expressions has."""
+        if not columns:
+            return {}
+        hashes = [sql.call("hash", *(x.copy() for x in each)) for each in columns.values()]
+        estimates = [sql.call("approx_count_distinct", each) for each in hashes]
+        rows = self._star.rows_for(exp.Tuple(expressions=[each.copy() for each in hashes]))
+        return dict(zip(columns, self._engine.rows(sql.select(estimates, rows))[0], strict=True))
+
+    def _field_unit(
+        self, describer: Describer, names: list[str], counted: dict[str, sql.Expr]
+    ) -> _Unit:
+        """Takes from `counted` a fact column that is the unit's key, to share the codes."""
+        star, fields = self._star, self._star.fields
+        projection = Projection([describer], [c for name in names for c in fields[name].columns])
+        own_keys = projection.keys()
+        keys = {self._key_name(index): key for index, key in enumerate(projection.keys().values())}
+        carried = {name: key.copy() for name, key in keys.items()}
+        paths = {
+            name: [c for n in fields[name].path for c in fields[n].sort_columns] for name in names
+        }
+        for key in keys.values():
+            name = f"{key.table}:{key.name}" if isinstance(key, exp.Column) else ""
+            if name in counted and _survives_arrow(star.facts.type_of(key)):
+                del counted[name]
+                carried[name], paths[name] = key.copy(), [name]
+        occurring = star.facts.select({**own_keys, **carried}, distinct=True)
+        return _Unit(keys, frozenset(), projection.over(occurring, carried), paths)
+
+    def _code_expression(self, name: str, value: sql.Expr, *, only_counted: bool) -> None:
+        rows = self._star.rows_for(value)
+        exact = _survives_arrow(self._star.type_of(value))
+        if is_storable(rows) and (exact or (only_counted and not isinstance(value, exp.Column))):
+            key = self._key_name(0)
+            members = sql.select({key: value.copy(), name: value.copy()}, rows, distinct=True)
+            inputs = frozenset(each.name for each in columns_of(value))
+            if inputs:
+                self._code(_Unit({key: value}, inputs, members, {name: [name]}))
+
+    def _code(self, unit: _Unit) -> None:
+        table = f"#map{len(self._maps)}"
+        ranks = [
+            exp.Alias(this=_rank(path), alias=sql.name(code_column(n)))
+            for n, path in unit.paths.items()
         ]
-        return exp.Sub(
-            this=sql.over(sql.call("dense_rank"), order=order), expression=sql.literal(1)
-        )
-
-    def _narrow(self, name: str, table: str) -> sql.Expr:
-        count = self.counts[name]
-        type_name = (
-            "UTINYINT" if count <= 1 << 8 else "USMALLINT" if count <= 1 << 16 else "UINTEGER"
-        )
-        return sql.cast(sql.column(CODE + name, table), type_name)
-
-    def _path_columns(self, name: str) -> list[str]:
+        self._engine.create(sql.table(table), sql.select([exp.Star(), *ranks], unit.members))
+        members = self._engine.table(sql.select([exp.Star()], sql.table(table))).combine_chunks()
+        codes = {name: narrowed(plain(members[code_column(name)])) for name in unit.paths}
+        sizes = {name: int(values.max()) + 1 for name, values in codes.items()}
         fields = self._star.fields
-        return [column for level in fields[name].path for column in fields[level].columns]
+        names = [
+            name
+            for name in sorted(sizes, key=lambda name: -sizes[name])
+            if name not in fields
+            or fields[name].hierarchy
+            or sizes[name] <= _MOST_ATTRIBUTE_MEMBERS
+        ]
+        stored: list[str] = []
+        for name in names:
+            self.lists[name] = self._list(name, members, {each: codes[each] for each in names})
+            carriers = [each for each in stored if name in self.lists[each].settles]
+            if not any(
+                sizes[each] <= _QUICK_LOOKUP or sizes[each] == sizes[name] for each in carriers
+            ):
+                stored.append(name)
+        self.stored += stored
+        has_null_key = any(members[key].null_count for key in unit.keys)
+        self._maps.append((table, unit, has_null_key, stored))
+
+    def _list(self, name: str, members: pa.Table, codes: Mapping[str, Array]) -> MemberList:
+        own = codes[name]
+        examples = np.empty(int(own.max()) + 1, np.int64)
+        examples[own] = np.arange(len(own))
+        lookups = {other: values.take(examples) for other, values in codes.items() if other != name}
+        settles = [x for x, lookup in lookups.items() if np.array_equal(lookup.take(own), codes[x])]
+        fields = self._star.fields
+        path = (
+            [c for n in fields[name].path for c in fields[n].columns] if name in fields else [name]
+        )
+        listed = members.select(path).take(from_numbers(examples))
+        for other in settles:
+            listed = listed.append_column(code_column(other), from_numbers(lookups[other]))
+        last_is_null = not listed[name][-1].is_valid
+        return MemberList(self._cache.add("members", listed), len(examples), settles, last_is_null)
+
+    def _key_name(self, index: int) -> str:
+        return f"#map{len(self._maps)} key{index}"
+
+
+def _rank(columns: Sequence[str]) -> sql.Expr:
+    order = [sql.ordered(sql.column(each)) for each in columns]
+    return sql.fill("CAST(x - 1 AS INTEGER)", x=sql.over(sql.call("dense_rank"), order=order))
+
+
+def _survives_arrow(type_name: str) -> bool:
+    return type_name in ("VARCHAR", "TIME") or arrow_type(type_name) is not None

@@ -19,9 +19,9 @@ _CANDIDATES = 1500
 _MOST_CUBOIDS = 60
 _LEAST_GAIN = 0.004
 # Costs, in rows scanned: of a query before it reads anything, and of writing one row.
-_QUERY_ROWS = 700_000
-_WRITE_ROWS = 22
-_FILE_BYTES = 200_000
+_QUERY_ROWS = 300_000
+_WRITE_ROWS = 10
+_FILE_BYTES = 20_000
 
 Grain = tuple[int, ...]
 """For each axis, how many of its levels are kept."""
@@ -52,10 +52,9 @@ def choose(
         covers &= candidates[:, axis, None] >= views[None, :, axis]
     overhead = min(_QUERY_ROWS, rows / 15)
     read = np.array(shares, dtype=np.float32)
-    # A cuboid has fewer row groups than the facts, so a filter skips less of it.
-    after = np.log(sizes.astype(np.float32)[:, None] * np.sqrt(read) + np.float32(overhead))
+    after = np.log(sizes.astype(np.float32)[:, None] * read + np.float32(overhead))
     gains = covers * np.maximum(np.log(rows * read + np.float32(overhead)) - after, 0)
-    disk = _FILE_BYTES + sizes * (cell_bytes + (candidates > 0).sum(axis=1) / 2)
+    disk = _FILE_BYTES + sizes * (cell_bytes + (candidates > 0).sum(axis=1))
     parent_sizes = np.full(len(grains), float(rows))
     left = np.array(budget)
     chosen: list[int] = []
@@ -80,7 +79,7 @@ def choose(
 
 
 def _view(axes: Sequence[Axis], order: Sequence[str], seeded: random.Random) -> tuple[Grain, float]:
-    """A view's grain, and the share of the coded facts that its filters leave to be read."""
+    """A view's grain, and the share of a scan's work that its filters leave."""
     grain, share = [0] * len(axes), 1.0
     grouped, filtered = seeded.randint(1, 3), seeded.randint(0, 2)
     weights = [axis.weight for axis in axes]
@@ -90,8 +89,9 @@ def _view(axes: Sequence[Axis], order: Sequence[str], seeded: random.Random) -> 
         likelihoods = [1 / (1 + members / 2000) for members in axis.members]
         (depth,) = seeded.choices(range(1, len(axis.levels) + 1), likelihoods)
         grain[index] = max(grain[index], depth)
-        if number >= grouped and axis.levels[0] in order[:4]:
-            share *= min(1, 2.5 / axis.members[0])
+        if number >= grouped:  # a filter keeps a few members, and what it drops is cheap to skip
+            skipped = 0.05 if axis.levels[0] in order else 0.2
+            share *= min(1, 2.5 / axis.members[depth - 1] + skipped)
     return tuple(grain), share
 
 

@@ -1,27 +1,27 @@
 """Filling the cache for one state of a warehouse."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from sqlglot import exp
-
-from cube.language.parse import reads_clock
+from cube.arrays.selection import Selection
+from cube.arrays.table import clustered, narrowed
+from cube.language.parse import is_storable
 from cube.measures.formula import cells
 from cube.measures.parts import ROW_COUNT, Kind, Part
 from cube.schema import Schema
-from cube.sources.choose import Scan
-from cube.sources.manifest import ROW_GROUP, TABLE, Layout, Stored, part_column
+from cube.sources.choose import StoredSources
+from cube.sources.manifest import Layout, Stored
+from cube.sources.members import Members
+from cube.sources.segments import write_segment
 from cube.star.star import Star
 from cube.tuning import lattice
-from cube.tuning.axes import Axis, axes_of, estimated_cells, sort_order
+from cube.tuning.axes import Axis, axes_of, sort_order
 from cube.tuning.coding import Coding
-from warehouse import sql, types
+from cube.tuning.facts import store_facts
+from warehouse.storage import catalog
 from warehouse.storage.cache import Cache
 
-_SMALL_FILE = {"BLOCK_SIZE": 65_536, "ROW_GROUP_SIZE": ROW_GROUP}
-_LARGE_FILE = {"ROW_GROUP_SIZE": ROW_GROUP}
-_BYTES_PER_PART = 2.5
+_BYTES_PER_PART = 4.5
 
 
 class Limits(NamedTuple):
@@ -29,31 +29,27 @@ class Limits(NamedTuple):
 
     least_rows: int = 2000
     """A smaller cube is as quick without aggregates."""
-    disk_ratio: float = 1.8
+    disk_ratio: float = 1.9
     """The cache's size, as a multiple of the warehouse's."""
     least_bytes: int = 4_000_000
-    scans: float = 50
+    scans: float = 40
     """The work of building a cube's cuboids, as a number of passes over its coded facts."""
+    segment_bytes: int = 450_000_000
 
 
 class Tuner:
     def __init__(
-        self,
-        schema: Schema,
-        cache: Cache,
-        scratch: Path,
-        progress: Callable[[str], None],
-        limits: Limits,
+        self, schema: Schema, cache: Cache, progress: Callable[[str], None], limits: Limits
     ) -> None:
         self._schema = schema
-        self._engine = schema.tables.engine
         self._cache = cache
-        self._scratch = scratch
         self._progress = progress
         self._limits = limits
 
     def layouts(self, warehouse_bytes: int) -> Iterator[tuple[str, Layout]]:
         """Builds the files, and after each gives its cube's name and layout so far."""
+        if catalog.has_collations(self._schema.tables.engine):
+            return  # under a collation 'a' may equal 'A', and only DuckDB can tell
         stars = [each for each in self._schema.stars() if each.size >= self._limits.least_rows]
         room = max(warehouse_bytes * self._limits.disk_ratio, self._limits.least_bytes)
         for star in stars:
@@ -62,61 +58,39 @@ class Tuner:
 
     def _build(self, star: Star, room: float) -> Iterator[Layout]:
         self._progress(f"Tuning {star.name}: coding members")
-        with self._cache.new_file(self._engine, "members", self._scratch, **_SMALL_FILE) as members:
-            coding = Coding(star, members)
-            collated = self._has_collation(members)
-        if not coding.counts:
+        cache, parts = self._cache, self._parts(star)
+        counted = {
+            p.argument_key: p.argument for p in parts if p.kind is Kind.DISTINCT and p.argument
+        }
+        coding = Coding(star, cache, counted, sorted({name for p in parts for name in p.inputs}))
+        if not coding.stored:
             return
-        parts = self._parts(star)
-        axes = axes_of(star.fields, coding.counts, star.calendars)
+        sizes = {name: each.size for name, each in coding.lists.items() if name in star.fields}
+        axes = axes_of(star.fields, sizes, star.calendars)
         order = sort_order(axes, star.size)
-        inputs = self._inputs(star, parts, coding)
         self._progress(f"Tuning {star.name}: sorting {star.size:,} facts")
-        facts = Stored("", list(coding.counts), order, inputs, None, 0, 0)
-        sources = [self._store("facts", facts, coding.facts(inputs, order), star.size)]
+        members = Members(star.engine, cache, coding.lists)
+        facts = store_facts(star, cache, coding, members, parts, order, self._limits.segment_bytes)
         coding.discard()
-        layout = Layout(members, coding.counts, collated, coding.stand_ins, sources)
+        layout = Layout(coding.lists, [facts])
         yield layout
 
-        kept = self._stored_types(star, sources[0], [part for part in parts if part.mergeable])
-        room -= self._cache.size(members) + sources[0].bytes
-        budget = lattice.Budget(max(room, 1), star.size * self._limits.scans)
-        chosen = lattice.choose(axes, order, star.size, _BYTES_PER_PART * len(kept), budget)
-        for number, fields in enumerate(chosen, 1):
-            self._progress(f"Tuning {star.name}: cuboid {number} of {len(chosen)}")
-            cuboid = self._cuboid(star, layout, axes, fields, kept)
-            if cuboid.bytes > room:  # the estimates were too low
-                self._cache.remove(cuboid.file)
-            else:
+        parts = [part for part in parts if part.mergeable and facts.can_merge(part)]
+        spent = facts.bytes + sum(cache.size(each.handle) for each in coding.lists.values())
+        room = max(room - spent, room / 10)
+        budget = lattice.Budget(room, star.size * self._limits.scans)
+        chosen = (
+            lattice.choose(axes, order, star.size, _BYTES_PER_PART * len(parts), budget)
+            if axes
+            else []
+        )
+        self._progress(f"Tuning {star.name}: building {len(chosen)} cuboids")
+        for fields in chosen:
+            cuboid = self._cuboid(star, layout, axes, fields, parts, room)
+            if cuboid is not None:
                 room -= cuboid.bytes
-                sources.append(cuboid)
+                layout.sources.append(cuboid)
                 yield layout
-
-    def _inputs(self, star: Star, parts: Sequence[Part], coding: Coding) -> list[str]:
-        """The fact columns to copy. Those that are only counted may have a code that stands in.
-
-        One with a value for every few facts, like an order number, is counted faster in the star,
-        where equal values lie together.
-        """
-        inputs = {name for part in parts if not part.counted for name in part.inputs}
-        counted = sorted({part.counted for part in parts if part.counted} - inputs)
-        few = coding.few_enough({name: [name] for name in counted if name not in coding.stand_ins})
-        return sorted(inputs.union(few))
-
-    def _stored_types(self, star: Star, facts: Stored, parts: Sequence[Part]) -> dict[Part, str]:
-        """Sums are kept in 64 bits, which scan faster than 128, if no cell can overflow them."""
-        wide = [p for p in parts if p.kind is Kind.SUM and not types.is_float(p.type)]
-        stored = {part: part.type for part in parts}
-        if wide:
-            values = [next(part.aggregate.find_all(exp.Sum)).this for part in wide]
-            largest = [sql.fill("max(abs(try(CAST(x AS DOUBLE))))", x=value) for value in values]
-            table = self._cache.table(self._engine, facts.file, TABLE)
-            (bounds,) = self._engine.rows(sql.select(largest, table))
-            for part, bound in zip(wide, bounds, strict=True):
-                scale = types.scale(part.type)
-                if scale <= 18 and (bound or 0) * star.size * 10**scale < 9e17:
-                    stored[part] = f"DECIMAL(18, {scale})" if part.type != "HUGEINT" else "BIGINT"
-        return stored
 
     def _parts(self, star: Star) -> list[Part]:
         """The parts of the model's measures that read this cube and can be stored."""
@@ -129,8 +103,9 @@ class Tuner:
         return [
             part
             for part in dict.fromkeys([*parts, ROW_COUNT])
-            if part.kind is not Kind.OPAQUE
-            and not reads_clock(sql.select([part.build()], star.rows((), part.inputs)))
+            if part.kind is not Kind.WHOLE
+            and is_storable(part.aggregate)
+            and is_storable(star.rows((), part.inputs))
         ]
 
     def _cuboid(
@@ -139,41 +114,35 @@ class Tuner:
         layout: Layout,
         axes: Sequence[Axis],
         fields: list[str],
-        parts: dict[Part, str],
-    ) -> Stored:
-        able = [each for each in layout.sources if set(fields) <= set(each.fields)]
-        parent = min(able, key=lambda each: each.rows)
-        scan = Scan(star, self._cache.table(self._engine, parent.file, TABLE), [], parent)
-        finest = star.finest(fields)
-        outputs = {
-            name: sql.column(name) if name in finest else sql.call("min", sql.column(name))
-            for name in fields
-        }
-        for index, (part, type_name) in enumerate(parts.items()):
-            value = scan.compute(part)
-            outputs[part_column(index)] = (
-                value if type_name == part.type else sql.cast(value, type_name)
+        parts: Sequence[Part],
+        room: float,
+    ) -> Stored | None:
+        """Merged from the smallest table that has its fields; None if it turns out not to pay."""
+        sources = StoredSources(star, layout, self._cache)
+        lists = layout.members
+        keys = [
+            name
+            for index, name in enumerate(fields)
+            if not any(
+                name in lists[other].settles and (other not in lists[name].settles or place > index)
+                for place, other in enumerate(fields)
             )
+        ]
+        able = [x for x in layout.sources if set(keys) <= sources.members.carriers(x.codes).keys()]
+        parent = min(able, key=lambda each: each.rows)
+        if parent.is_cuboid and set(parent.codes) == set(keys):
+            return None
+        source = sources.table(parent)
+        merged = source.merged(Selection(source.segments), keys, parts)
+        (segment,) = merged.segments
+        columns = {name: narrowed(values) for name, values in segment.columns.items()}
+        if sum(each.nbytes for each in columns.values()) > room:
+            return None
         kept = [axis.cut(fields) for axis in axes if axis.levels[0] in fields]
-        size = estimated_cells([axis.members[-1] for axis in kept], star.size)
-        order = sort_order(kept, size / 16) if size > 2 * ROW_GROUP else []
-        grouped = sql.select(outputs, scan.relation, group=[sql.column(each) for each in finest])
-        query = sql.select(
-            sql.columns(outputs), grouped, order=[sql.ordered(sql.column(each)) for each in order]
+        order = sort_order(kept, segment.rows)
+        ordered = clustered(columns, keys, [merged.coded(name) for name in order])
+        written = write_segment(self._cache, "cuboid", ordered)
+        size = sum(map(self._cache.size, written[1:]))
+        return Stored(
+            True, keys, [part.key for part in parts], order, segment.rows, size, [written]
         )
-        cuboid = Stored("", fields, order, [], [part.key for part in parts], 0, 0)
-        return self._store("cuboid", cuboid, query, size)
-
-    def _store(self, label: str, stored: Stored, query: sql.Expr, expected_rows: float) -> Stored:
-        options = _LARGE_FILE if expected_rows > 300_000 else _SMALL_FILE
-        with self._cache.new_file(self._engine, label, self._scratch, **options) as file:
-            rows = self._engine.create(sql.table(TABLE, file), query)
-        return stored._replace(file=file, rows=rows, bytes=self._cache.size(file))
-
-    def _has_collation(self, file: str) -> bool:
-        query = sql.fill(
-            "SELECT count(*) FROM duckdb_tables() WHERE database_name = x "
-            "AND sql ILIKE '%collate%'",
-            x=sql.literal(file),
-        )
-        return bool(self._engine.rows(query)[0][0])

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+import numpy as np
+import pyarrow as pa
 from sqlglot import exp
 
+from cube.arrays.arrow import from_numbers, from_texts, plain
+from cube.arrays.table import Array
+from cube.planner.leaves import typed_parts
 from cube.planner.plan import plan
-from cube.planner.query import MASK
+from cube.planner.query import MASK, Query
 from cube.planner.scanning import Scanner
 from cube.session import State
 from cube.views.arrange import COLUMN, ROW, UNRANKED, Arrangement, value_column
@@ -17,9 +22,6 @@ from cube.views.result import Result, shape_of
 from cube.views.spec import ViewSpec
 from warehouse import sql
 from warehouse.errors import EngineError, ResourceError, StarcubeError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 T = TypeVar("T")
 
@@ -40,49 +42,66 @@ class Statement:
     ) -> None:
         self._view = view
         self._state = state
-        arrangement = Arrangement(view, policy)
-        scanner = Scanner(state, policy, careful=careful)
-        self._plan = plan(arrangement.query, scanner, may_stay_coded=arrangement.may_stay_coded)
-        self.scans = scanner.scans
-        self.decodes = self._plan.members is not None and bool(self._plan.keys)
+        self._positions = positions
+        self._careful = careful
+        self._arrangement = Arrangement(view, policy)
+        self.scanner = Scanner(state, policy, careful=careful)
+        self._plan = plan(self._arrangement.query, self.scanner)
         self.shape = shape_of(view)
-        values = dict(self._plan.values)
-        for index, measure in enumerate(view.measures.values()):
-            if measure.type == "HUGEINT" and not careful:  # too large a sum fails, and is run again
-                values[value_column(index)] = sql.cast(values[value_column(index)], "BIGINT")
-        self.select = arrangement.select(self._plan, values, positions=positions)
-        if view.totals:
-            total_over = exp.Alias(this=_total_over(arrangement), alias=sql.name(TOTAL_OVER))
-            self.select.append("expressions", total_over)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether one reading has the cells as they are shown, so that only formulas remain."""
+        return bool(self._plan.ready) and self._arrangement.keeps_order and not self._positions
+
+    def select(self) -> exp.Select:
+        return self._arrangement.select(self._plan.cells, self._values(), positions=self._positions)
 
     def run(self) -> Result:
-        table = self._state.engine.table(self.select)
-        return Result(self.shape, self._decoded(table), self._notes(table))
+        inputs = self._inputs()
+        if self.is_ready and (cells := inputs[self._plan.ready or ""]).num_rows:
+            return self._result(self._finished(cells))
+        return self._result(self._state.engine.table(self.select(), inputs))
 
     def stream(self) -> Iterator[Result]:
         """The answer in pieces. The first is empty, and the second has the notes."""
-        for table in self._state.engine.batches(self.select):
-            yield Result(self.shape, self._decoded(table), self._notes(table))
+        for batch in self._state.engine.batches(self.select(), self._inputs()):
+            yield self._result(pa.Table.from_batches([batch]))
 
-    def _decoded(self, table: pa.Table) -> pa.Table:
-        import pyarrow as pa
+    def _inputs(self) -> dict[str, pa.Table]:
+        return {name: reading.cells() for name, reading in self.scanner.readings.items()}
 
-        keys, members = self._plan.keys, self._plan.members
-        fields = self._view.rows + self._view.columns
-        columns = {}
-        for index, field in enumerate(fields):
-            coded = next(each.name for each in fields[index:] if keys[each.name])
-            for name in filter(None, (field.name, field.caption)):
-                if members is None:
-                    columns[name] = table[name]
-                else:
-                    columns[name] = members.values(coded, name).take(table[coded])
-        for index, name in enumerate(self._view.measures):
-            columns[name] = table[value_column(index)]
+    def _values(self) -> dict[str, sql.Expr]:
+        values = dict(self._plan.values)
+        for index, measure in enumerate(self._view.measures.values()):
+            if measure.type == "HUGEINT" and not self._careful:  # too large a sum is run again
+                values[value_column(index)] = sql.cast(values[value_column(index)], "BIGINT")
+        return values
+
+    def _finished(self, cells: pa.Table) -> pa.Table:
+        """A reading with its values. The engine sees only the parts, and only for a formula."""
+        values = self._plan.values
+        if all(isinstance(each, exp.Column) for each in values.values()):
+            columns = [cells[each.name] for each in values.values()]
+        else:
+            (reading,) = self.scanner.readings.values()
+            parts = sql.select(typed_parts(reading.need.parts), sql.table("parts"))
+            inputs = {"parts": cells.select([MASK, *reading.need.parts.values()])}
+            columns = self._state.engine.table(sql.select(self._values(), parts), inputs).columns
+        return pa.Table.from_arrays([*cells.columns, *columns], [*cells.column_names, *values])
+
+    def _result(self, table: pa.Table) -> Result:
+        view, query = self._view, self._arrangement.query
+        names = [name for field in query.fields for name in (field.name, field.caption) if name]
+        columns = {name: table[name] for name in names}
+        columns |= {name: table[value_column(index)] for index, name in enumerate(view.measures)}
         present = table.schema.names
-        rest = [name for name in (TOTAL_OVER, MASK, ROW, COLUMN) if name in present]
-        arrays = [*columns.values(), *(table[name] for name in rest)]
-        return pa.Table.from_arrays(arrays, [*columns, *rest])
+        if view.totals:
+            masks = plain(table[MASK]) if MASK in present else np.zeros(table.num_rows, np.int64)
+            columns[TOTAL_OVER] = _total_over(query, masks)
+        columns |= {name: table[name] for name in (MASK, ROW, COLUMN) if name in present}
+        cells = pa.Table.from_arrays(list(columns.values()), list(columns))
+        return Result(self.shape, cells, self._notes(table))
 
     def _notes(self, table: pa.Table) -> tuple[str, ...]:
         view, notes = self._view, [*self._view.notes, *self._plan.notes]
@@ -133,13 +152,9 @@ def _explained(error: EngineError, view: Resolved) -> StarcubeError:
     return StarcubeError(f"the query failed: {error}")
 
 
-def _total_over(arrangement: Arrangement) -> sql.Expr:
-    query = arrangement.query
-    labels = [
-        exp.If(this=sql.literal(query.mask(each)), true=sql.literal(" ".join(summed)))
-        for each in query.sets
-        if (summed := [field.name for field in query.fields if field.name not in each])
-    ]
-    if not labels:
-        return sql.literal("")
-    return exp.Case(this=sql.column(MASK), ifs=labels, default=sql.literal(""))
+def _total_over(query: Query, masks: Array) -> pa.Array:
+    """For each cell, the levels that are summed away."""
+    sets = sorted(query.sets, key=query.mask)
+    labels = [" ".join(f.name for f in query.fields if f.name not in each) for each in sets]
+    positions = np.searchsorted([query.mask(each) for each in sets], masks)
+    return from_texts(labels).take(from_numbers(positions))

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from cube.measures.binder import BoundMeasure
-from cube.planner.plan import Plan
 from cube.planner.query import MASK, GroupingSet, Query
 from cube.star.fields import Field
 from cube.views.resolve import Resolved, SortKey
@@ -47,24 +46,24 @@ class Arrangement:
         self.query = Query(view.stars, fields, sets, formulas, view.filters, policy)
 
     @property
-    def may_stay_coded(self) -> bool:
-        """Whether it can do without the members' values."""
-        return self._view.top is None and all(map(_is_measure, self._sort))
+    def keeps_order(self) -> bool:
+        """Whether it shows every cell, in the order of the fields."""
+        return not self._judges and not self._sort
 
-    def select(self, plan: Plan, values: dict[str, sql.Expr], *, positions: bool) -> exp.Select:
+    def select(
+        self, cells: exp.Select, values: dict[str, sql.Expr], *, positions: bool
+    ) -> exp.Select:
         """The cells to show, in order: keys, values and the mask, and positions if asked."""
-        view, several = self._view, len(self.query.sets) > 1
-        keys = [column for each in plan.keys.values() for column in each]
-        keys += [MASK] if several else []
+        view, keys = self._view, self.query.keys
         shown = [*keys, *map(value_column, range(len(view.measures)))]
-        cells = sql.select(sql.columns(keys) | values, plan.cells)
+        cells = sql.select(sql.columns(keys) | values, cells)
         if self._judges:
-            cells = self._judged(cells, plan)
+            cells = self._judged(cells)
             shown += [UNRANKED] if view.top is not None else []
             hidden = [self.query.mask(each) for each in self.query.sets if each not in self._shown]
             where = [sql.negate(sql.is_in(sql.column(MASK), hidden))] if hidden else []
             cells = sql.select(sql.columns(shown), cells, where=where)
-        lead, across = self._order(self._lead, plan), self._order(self._across, plan)
+        lead, across = self._order(self._lead), self._order(self._across)
         if positions:
             edges = (lead, across) if view.rows else ([], lead)
             for name, order in zip((ROW, COLUMN), edges, strict=True):
@@ -74,7 +73,7 @@ class Arrangement:
             cells.set("order", exp.Order(expressions=lead + across))
         return cells
 
-    def _judged(self, cells: exp.Select, plan: Plan) -> exp.Select:
+    def _judged(self, cells: exp.Select) -> exp.Select:
         """The cells that pass having and top, each with its row's sort values."""
         tests: list[sql.Expr] = [sql.column(f"#test{i}") for i in range(len(self._view.having))]
         if len(self.query.sets) == 1:
@@ -82,12 +81,12 @@ class Arrangement:
                 return sql.select([exp.Star()], cells, where=tests)
             flagged = _adding(cells, {UNRANKED: self._any_unknown()}, where=tests)
             known = [sql.negate(self._is_unknown())]
-            order = self._ranking(plan)
+            order = self._ranking()
             return sql.select([exp.Star()], flagged, where=known, order=order, limit=self._view.top)
 
         depths = range(1, len(self._lead) + 1) if self._view.totals else [len(self._lead)]
         sort_values = {
-            f"#sort{index}@{depth}": self._of_row(sql.column(f"#sort{index}"), depth, plan)
+            f"#sort{index}@{depth}": self._of_row(sql.column(f"#sort{index}"), depth)
             for index, key in enumerate(self._sort)
             for depth in (depths if _is_measure(key) else ())
         }
@@ -99,7 +98,7 @@ class Arrangement:
             sort_values[UNRANKED] = self._any_unknown(passes.copy())
             ranked = sql.all_of([passes, sql.negate(self._is_unknown())])
             order = [sql.ordered(sql.fill("coalesce(x, false)", x=ranked), descending=True)]
-            rank = sql.over(sql.call("row_number"), order=order + self._ranking(plan))
+            rank = sql.over(sql.call("row_number"), order=order + self._ranking())
             kept = sql.fill("x AND rank <= n", x=ranked, rank=rank, n=sql.literal(self._view.top))
         cells = _adding(cells, sort_values | {_KEPT: kept})
         # A total stays while some row under it does.
@@ -107,18 +106,18 @@ class Arrangement:
             exp.If(
                 this=self._has_depth(depth),
                 true=sql.over(
-                    sql.call("bool_or", sql.column(_KEPT)), partition=self._members(depth, plan)
+                    sql.call("bool_or", sql.column(_KEPT)), partition=self._members(depth)
                 ),
             )
             for depth in ([0, *depths] if self._view.totals else depths)
         ]
         return sql.select([exp.Star()], cells, qualify=[exp.Case(ifs=stays)])
 
-    def _order(self, edge: Sequence[Field], plan: Plan) -> list[exp.Ordered]:
+    def _order(self, edge: Sequence[Field]) -> list[exp.Ordered]:
         """Without totals the sort keys rule the whole edge; with them, each parent's children."""
         if not self._view.totals:
             chosen = self._chosen(edge, edge, len(edge))
-            return chosen + [each for field in edge for each in _natural(field, plan)]
+            return chosen + [each for field in edge for each in _natural(field)]
         order = []
         for depth, field in enumerate(edge, 1):
             bit = sql.literal(1 << self.query.fields.index(field))
@@ -129,7 +128,7 @@ class Arrangement:
                 key.descending and isinstance(key.by, Field) and field.name in key.by.path[:-1]
                 for key in self._sort
             )
-            order += _natural(field, plan, descending=backwards)
+            order += _natural(field, descending=backwards)
         return order
 
     def _chosen(
@@ -146,23 +145,21 @@ class Arrangement:
             order += [sql.ordered(sql.column(name), descending=key.descending) for name in names]
         return order
 
-    def _ranking(self, plan: Plan) -> list[exp.Ordered]:
+    def _ranking(self) -> list[exp.Ordered]:
         order = [
             sql.ordered(sql.column(f"#sort{index}"), descending=key.descending)
             for index, key in enumerate(self._sort)
             if _is_measure(key)
         ]
-        return order + [each for field in self._lead for each in _natural(field, plan)]
+        return order + [each for field in self._lead for each in _natural(field)]
 
-    def _of_row(self, value: sql.Expr, depth: int, plan: Plan) -> sql.Expr:
+    def _of_row(self, value: sql.Expr, depth: int) -> sql.Expr:
         """The value in the total, across the columns, of the cell's member at this depth."""
         total = sql.call("max", sql.when(self._is_row(depth), value))
-        return sql.over(total, partition=self._members(depth, plan))
+        return sql.over(total, partition=self._members(depth))
 
-    def _members(self, depth: int, plan: Plan) -> list[sql.Expr]:
-        return [
-            sql.column(key) for field in self._lead[:depth] for key in plan.keys[field.name][:1]
-        ]
+    def _members(self, depth: int) -> list[sql.Expr]:
+        return [sql.column(field.name) for field in self._lead[:depth]]
 
     def _is_row(self, depth: int) -> sql.Expr:
         return sql.equal(sql.column(MASK), sql.literal(self.query.mask(_names(self._lead[:depth]))))
@@ -195,9 +192,8 @@ def _grouping_sets(
     return [_names(each) for each in sets if all(_names(each) >= set(f.path) for f in each)]
 
 
-def _natural(field: Field, plan: Plan, *, descending: bool = False) -> list[exp.Ordered]:
-    columns = plan.keys[field.name] if plan.members else field.sort_columns
-    return [sql.ordered(sql.column(each), descending=descending) for each in columns]
+def _natural(field: Field, *, descending: bool = False) -> list[exp.Ordered]:
+    return [sql.ordered(sql.column(each), descending=descending) for each in field.sort_columns]
 
 
 def _adding(

@@ -1,22 +1,29 @@
 """Saying where an answer would come from."""
 
-from cube.sources.choose import Scan
+from cube.sources.reading import Reading
 from cube.views.answer import Statement
 from warehouse import sql
 
 
 def explain(statement: Statement) -> str:
-    sources = [f"source: {_source(scan)}" for scan in statement.scans]
-    if statement.decodes:
-        sources.append("levels are grouped and sorted as member codes, and named afterwards")
-    return "\n".join([*sources, "", sql.render(statement.select, pretty=True)])
+    scanner = statement.scanner
+    lines = [line for name, each in scanner.readings.items() for line in _reading(name, each)]
+    lines += [f"source: the star of cube '{x.name}', {x.size:,} rows" for x in scanner.stars]
+    return "\n".join([*lines, "", sql.render(statement.select(), pretty=True)])
 
 
-def _source(scan: Scan) -> str:
-    star, stored = scan.star, scan.stored
-    if stored is None:
-        return f"the star of cube '{star.name}', {star.size:,} rows"
-    size = f"{stored.rows:,} rows, {stored.bytes / 1e6:,.2f} MB"
-    if stored.parts is None:
-        return f"the sorted, coded facts of cube '{star.name}', {size}"
-    return f"cuboid of cube '{star.name}' by {' x '.join(star.finest(stored.fields))}, {size}"
+def _reading(name: str, reading: Reading) -> list[str]:
+    star, stored, need = reading.star, reading.stored, reading.need
+    what = (
+        f"cuboid of cube '{star.name}' by"
+        if stored.is_cuboid
+        else f"coded facts of cube '{star.name}',"
+    )
+    lines = [f"source: {what} {stored.label}, {stored.rows:,} rows, {stored.bytes / 1e6:,.2f} MB"]
+    if need.conditions:
+        tests = " AND ".join(
+            star.as_written(sql.paren(each.test.copy())) for each in need.conditions
+        )
+        lines.append(f"  reads {min(reading.selection.rows_read, stored.rows):,} rows, for {tests}")
+    parts = ", ".join(f'"{column}" = {part.key}' for part, column in need.parts.items())
+    return [*lines, f'  merges them into "{name}": {parts}']

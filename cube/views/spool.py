@@ -26,7 +26,7 @@ _KEPT_BYTES = 2_000_000_000
 def spooled(spec: ViewSpec, state: State, policy: tuple[str, ...], *, ticket: str) -> Result:
     """The view's answer, mapped from a file that the first call with this ticket writes."""
     key = sha256(json.dumps([state.stamp, spec, policy, ticket]).encode()).hexdigest()[:32]
-    name = f"spool_{key}.arrow"
+    name = f"{key}.spool"
     with suppress(OSError, pa.ArrowException):
         return _read(state.cache.folder / name, spec, state)
     with file_errors("spool the result"):
@@ -63,7 +63,7 @@ def _tidy(folder: Path) -> None:
     """Delete spools that are old or past the room for them. A token then runs its query again."""
     room = _KEPT_BYTES
     with suppress(OSError):
-        spools = [(each.stat(), each) for each in folder.glob("*spool_*.arrow")]
+        spools = [(each.stat(), each) for each in folder.glob("*.spool")]
         for status, path in sorted(spools, key=lambda each: -each[0].st_mtime):
             room -= status.st_size
             if room < 0 or status.st_mtime < time.time() - _KEPT_SECONDS:

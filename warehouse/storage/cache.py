@@ -1,31 +1,35 @@
 """The folder of derived files beside a warehouse. Anything in it may vanish at any time."""
 
+from __future__ import annotations
+
 import json
 import os
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlglot import exp
-
-from warehouse import sql
-from warehouse.engine import Engine
-from warehouse.storage.files import published
+from warehouse.errors import EngineError
+from warehouse.storage.files import published, sync
 from warehouse.storage.identity import file_state
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _MANIFEST = "manifest.json"
-_SUFFIX = ".duckdb"
+_SUFFIX = ".arrow"
 
 
 class Cache:
-    """Immutable DuckDB files, and a manifest that says which warehouse they were made from."""
+    """Immutable Arrow files, and a manifest that says which warehouse they were made from.
+
+    A table is known by a handle: its file's name and state. So a file that has been changed or
+    cut short is never read.
+    """
 
     def __init__(self, warehouse: Path) -> None:
         self._warehouse = warehouse
         self.folder = Path(f"{warehouse}.cache")
-        self._manifest = self.folder / _MANIFEST
+        self._manifest = str(self.folder / _MANIFEST)
 
     def state(self) -> str | None:
         """A token that changes whenever a manifest is published."""
@@ -34,7 +38,7 @@ class Cache:
     def read(self, stamp: str) -> Any:
         """What was published under this stamp, or None."""
         try:
-            manifest = json.loads(self._manifest.read_bytes())
+            manifest = json.loads(Path(self._manifest).read_bytes())
             return manifest["contents"] if manifest["stamp"] == stamp else None
         except (OSError, ValueError, KeyError, TypeError):
             return None
@@ -52,31 +56,40 @@ class Cache:
             self.folder.chmod(access)
         return self.folder
 
-    @contextmanager
-    def new_file(self, engine: Engine, label: str, scratch: Path, **options: int) -> Iterator[str]:
-        """Attach an empty file under a fresh name, and move it into the cache once it is filled."""
-        file = f"{label}_{os.urandom(4).hex()}"
-        draft = scratch / (file + _SUFFIX)
-        engine.attach(draft, file, writable=True, **options)
-        yield file
-        engine.detach(file)
-        shutil.move(draft, self.prepare() / draft.name)
+    def add(self, label: str, table: pa.Table) -> str:
+        """Store a table, and give its handle."""
+        import pyarrow as pa
 
-    def table(self, engine: Engine, file: str, name: str) -> exp.Table:
-        """A table in one of the files, which is attached the first time."""
-        if file not in engine.attached:
-            engine.attach(self.folder / (file + _SUFFIX), file)
-        return sql.table(name, file)
+        path = self.prepare() / f"{label}_{os.urandom(4).hex()}{_SUFFIX}"
+        with published(path) as draft:
+            with pa.ipc.new_file(str(draft), table.schema) as file:
+                file.write_table(table)
+            sync(draft)
+        return f"{path.name} {file_state(path)}"
 
-    def size(self, file: str) -> int:
-        return (self.folder / (file + _SUFFIX)).stat().st_size
+    def check(self, handle: str) -> str:
+        """The path of a table's file, if that is as it was written."""
+        name, state = handle.split()
+        path = f"{self.folder}{os.sep}{name}"
+        if file_state(path) != state:
+            raise EngineError(f"{path} is missing or has been changed")
+        return path
 
-    def remove(self, file: str) -> None:
-        (self.folder / (file + _SUFFIX)).unlink(missing_ok=True)
+    def open(self, handle: str) -> pa.Table:
+        """A table mapped into memory: nothing is read until it is used, and processes share it."""
+        import pyarrow as pa
 
-    def keep_only(self, files: Iterable[str]) -> None:
-        """Delete the other derived tables. Readers that have one open keep reading it."""
-        kept = set(files)
+        try:
+            return pa.ipc.open_file(pa.memory_map(self.check(handle))).read_all()
+        except (OSError, pa.ArrowException) as error:
+            raise EngineError(f"cannot read the cache: {error}") from None
+
+    def size(self, handle: str) -> int:
+        return Path(self.check(handle)).stat().st_size
+
+    def keep_only(self, handles: Iterable[str]) -> None:
+        """Delete the other tables. Readers that have one open keep reading it."""
+        kept = {handle.split()[0] for handle in handles}
         for path in self.folder.glob(f"*{_SUFFIX}"):
-            if path.stem not in kept:
+            if path.name not in kept:
                 path.unlink(missing_ok=True)

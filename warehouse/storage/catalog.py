@@ -79,6 +79,11 @@ def relations(engine: Engine) -> dict[str, str]:
     )
 
 
+def has_collations(engine: Engine) -> bool:
+    query = f"SELECT sql FROM duckdb_tables() WHERE database_name = '{DATABASE}'"
+    return any(" COLLATE " in text for (text,) in engine.rows(query))
+
+
 def _schemas(engine: Engine) -> set[str]:
     query = f"SELECT schema_name FROM duckdb_schemas() WHERE database_name = '{DATABASE}'"
     return {schema for (schema,) in engine.rows(query)}

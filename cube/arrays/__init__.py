@@ -1,0 +1,1 @@
+"""Filtering and merging columns of integer codes and numbers, in NumPy. Knows no SQL."""

@@ -1,0 +1,94 @@
+"""Between Arrow arrays and plain numbers, by their buffers: pyarrow's own ways import pandas."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from cube.arrays.table import Array
+
+_TYPES = {
+    "BOOLEAN": pa.bool_(),
+    "TINYINT": pa.int8(),
+    "SMALLINT": pa.int16(),
+    "INTEGER": pa.int32(),
+    "BIGINT": pa.int64(),
+    "UTINYINT": pa.uint8(),
+    "USMALLINT": pa.uint16(),
+    "UINTEGER": pa.uint32(),
+    "FLOAT": pa.float32(),
+    "DOUBLE": pa.float64(),
+    "DATE": pa.date32(),
+    "TIMESTAMP": pa.timestamp("us"),
+    "TIMESTAMP_NS": pa.timestamp("ns"),
+    "TIMESTAMP WITH TIME ZONE": pa.timestamp("us", "UTC"),
+}
+
+
+def arrow_type(type_name: str) -> pa.DataType | None:
+    """The Arrow type for one of DuckDB's, if its values can be held as plain numbers."""
+    if decimal := re.fullmatch(r"DECIMAL\((\d+),\s*(\d+)\)", type_name):
+        return pa.decimal128(int(decimal[1]), int(decimal[2]))
+    return _TYPES.get(type_name)
+
+
+def to_numbers(array: pa.Array) -> tuple[Array | None, Array | None]:
+    """The values, with 0 for null and a decimal as its digits, and flags for the nulls if any.
+
+    There are no values if a decimal has more digits than 64 bits hold.
+    """
+    valid = _bits(array, 0) if array.null_count else None
+    if pa.types.is_boolean(array.type):
+        values = _bits(array, 1)
+    elif pa.types.is_decimal(array.type):
+        words = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset)
+        values, wide = words[::2], words[1::2] != words[::2] >> 63
+        if (wide if valid is None else wide & valid.view(np.bool_)).any():
+            return None, valid
+    else:
+        kind = _numpy_type(array.type)
+        values = np.frombuffer(array.buffers()[1], kind, len(array), kind.itemsize * array.offset)
+    return (values if valid is None else np.where(valid, values, 0)), valid
+
+
+def from_numbers(values: Array, valid: Array | None = None, kind: pa.DataType = None) -> pa.Array:
+    if kind is None:
+        kind = pa.from_numpy_dtype(values.dtype)
+    if pa.types.is_boolean(kind):
+        data = np.packbits(values != 0, bitorder="little")
+    elif pa.types.is_decimal(kind):
+        data = np.empty((len(values), 2), np.int64)
+        data[:, 0] = values
+        data[:, 1] = data[:, 0] >> 63
+    else:
+        with np.errstate(all="ignore"):  # what lies under a null need not fit
+            data = np.ascontiguousarray(values, _numpy_type(kind))
+    flags = None if valid is None else pa.py_buffer(np.packbits(valid != 0, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(values), [flags, pa.py_buffer(data)])
+
+
+def from_texts(texts: list[str]) -> pa.Array:
+    encoded = [each.encode() for each in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def plain(array: pa.Array | pa.ChunkedArray) -> Array:
+    """A view of integers or floats that have no nulls."""
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind = _numpy_type(array.type)
+    return np.frombuffer(array.buffers()[1] or b"", kind, len(array), kind.itemsize * array.offset)
+
+
+def _bits(array: pa.Array, buffer: int) -> Array:
+    bits = np.unpackbits(np.frombuffer(array.buffers()[buffer], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)]
+
+
+def _numpy_type(kind: pa.DataType) -> np.dtype:
+    letter = (
+        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    )
+    return np.dtype(f"{letter}{kind.bit_width // 8}")

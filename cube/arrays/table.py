@@ -1,0 +1,69 @@
+"""Columns of codes and numbers, with the range of each code column in each block of rows."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+BLOCK = 512
+"""Rows in the unit that a filter can skip."""
+
+
+class Segment(NamedTuple):
+    """Some of a table's rows. If it has zones, its columns are padded to whole blocks."""
+
+    rows: int
+    columns: Mapping[str, Array]
+    zones: Mapping[str, tuple[Array, Array]]
+    """For each column of codes, the least and the greatest in each block."""
+
+
+class Coded(NamedTuple):
+    """How to get the codes of a field: from a column, through a lookup if it holds finer ones."""
+
+    column: str
+    lookup: Array | None
+    size: int
+
+    def of(self, stored: Array) -> Array:
+        return stored if self.lookup is None else self.lookup.take(stored)
+
+
+def clustered(columns: dict[str, Array], codes: Collection[str], order: Sequence[Coded]) -> Segment:
+    """The rows sorted by some codes, with zones. Empties `columns` as it goes, to save memory."""
+    rows = len(next(iter(columns.values())))
+    position = np.zeros(rows, np.int64)
+    for key in order:
+        position *= key.size
+        position += key.of(columns[key.column])
+    permutation = sort_order(position)
+    permutation = np.pad(permutation, (0, -rows % BLOCK), mode="edge")
+    del position
+    ordered = {name: columns.pop(name).take(permutation) for name in list(columns)}
+    blocks = {name: ordered[name].reshape(-1, BLOCK) for name in codes}
+    return Segment(rows, ordered, {n: (b.min(axis=1), b.max(axis=1)) for n, b in blocks.items()})
+
+
+def sort_order(keys: Array) -> Array:
+    """A stable argsort of integers from 0. Sorting key and row packed together is far quicker."""
+    row_bits = len(keys).bit_length()
+    if not len(keys) or int(keys.max()).bit_length() + row_bits > 63:
+        return np.argsort(keys, kind="stable")
+    packed = keys << row_bits
+    packed |= np.arange(len(keys), dtype=np.uint32 if row_bits <= 32 else np.int64)
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return packed
+
+
+def narrowed(values: Array) -> Array:
+    """Integers in the fewest bytes that hold them."""
+    if values.dtype.kind not in "iu" or not len(values):
+        return values
+    low, high = int(values.min()), int(values.max())
+    kinds: Iterable[Any] = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.int64)
+    fitting = next(k for k in kinds if np.iinfo(k).min <= low and high <= np.iinfo(k).max)
+    return values.astype(fitting, copy=False)

@@ -1,0 +1,94 @@
+"""Building the coded facts: for each fact its codes and the arguments of the measures' parts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from cube.arrays.arrow import arrow_type, plain, to_numbers
+from cube.arrays.table import Array, clustered, narrowed
+from cube.language.parse import columns_of
+from cube.measures.parts import Part
+from cube.sources.coded import valid_column, value_column
+from cube.sources.manifest import Stored
+from cube.sources.members import Members, code_column
+from cube.sources.segments import write_segment
+from cube.star.star import Star
+from cube.tuning.coding import Coding
+from warehouse import sql, types
+from warehouse.storage.cache import Cache
+
+
+def store_facts(
+    star: Star,
+    cache: Cache,
+    coding: Coding,
+    members: Members,
+    parts: Sequence[Part],
+    order: list[str],
+    segment_bytes: int,
+) -> Stored:
+    """Each segment is sorted on its own, so memory does not grow with the facts."""
+    arguments = _exact_arguments(star, parts)
+    aliases = {f"#value{index}": key for index, key in enumerate(arguments)}
+    query = coding.facts({alias: arguments[key][0] for alias, key in aliases.items()})
+    carriers = members.carriers(coding.stored)
+    keys = [members.coded(name, carriers[name]) for name in order]
+
+    def convert(batch: pa.RecordBatch) -> Iterator[tuple[str, Array]]:
+        for name in coding.stored:
+            yield name, narrowed(plain(batch[code_column(name)])).copy()
+        for alias, key in aliases.items():
+            values, valid = to_numbers(batch[alias])
+            yield value_column(key), narrowed(np.array(values))
+            if arguments[key][1]:
+                flags = np.ones(len(batch), np.uint8) if valid is None else valid
+                yield valid_column(value_column(key)), flags
+
+    segments = []
+    for pieces in _gathered(
+        map(dict, map(convert, filter(len, star.engine.batches(query)))), segment_bytes
+    ):
+        columns = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
+        segments.append(write_segment(cache, "facts", clustered(columns, coding.stored, keys)))
+    size = sum(cache.size(handle) for _, *handles in segments for handle in handles)
+    return Stored(False, coding.stored, list(arguments), order, star.size, size, segments)
+
+
+def _exact_arguments(star: Star, parts: Sequence[Part]) -> dict[str, tuple[sql.Expr, bool]]:
+    """The arguments that 64 bits hold, and whose sums they hold; and whether each is ever null."""
+    arguments = {
+        p.argument_key: p.argument for p in parts if p.mergeable and p.argument is not None
+    }
+    kinds = {key: star.type_of(value) for key, value in arguments.items()}
+    kinds = {key: kind for key, kind in kinds.items() if arrow_type(kind) is not None}
+    if not kinds:
+        return {}
+    outputs = []
+    for key, kind in kinds.items():
+        exact = types.is_integer(kind) or types.is_decimal(kind)
+        largest = "greatest(-CAST(min(x) AS DOUBLE), CAST(max(x) AS DOUBLE))" if exact else "0"
+        outputs += [sql.fill(each, x=arguments[key]) for each in (largest, "count(x) < count(*)")]
+    inputs = {column.name for key in kinds for column in columns_of(arguments[key])}
+    (row,) = star.engine.rows(sql.select(outputs, star.rows((), sorted(inputs))))
+    return {
+        key: (arguments[key], has_nulls)
+        for key, largest, has_nulls in zip(kinds, row[::2], row[1::2], strict=True)
+        if (largest or 0) * 10 ** types.scale(kinds[key]) * star.size < 9e18
+    }
+
+
+def _gathered(
+    batches: Iterator[Mapping[str, Array]], most_bytes: int
+) -> Iterator[dict[str, list[Array]]]:
+    pieces: dict[str, list[Array]] = {}
+    size = 0
+    for batch in batches:
+        for name, values in batch.items():
+            pieces.setdefault(name, []).append(values)
+            size += values.nbytes
+        if size >= most_bytes:
+            yield pieces
+            pieces, size = {}, 0
+    if pieces:
+        yield pieces
