@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,6 +84,12 @@ class Engine:
         with _translated_errors(), _registered(connection, inputs):
             return connection.sql(_text(query)).to_arrow_table()
 
+    def project(self, table: pa.Table, expressions: Iterable[sql.Expr]) -> pa.Table:
+        """Expressions over each row of an Arrow table, in its order. Quicker than a query."""
+        with _translated_errors():
+            rows = self._connection().from_arrow(_stream(table))
+            return rows.project(", ".join(map(_text, expressions))).to_arrow_table()
+
     def batches(self, query: sql.Expr | str, inputs: Inputs = None) -> Iterator[pa.RecordBatch]:
         """The result in pieces, after an empty one that gives its columns."""
         import pyarrow as pa
@@ -137,12 +143,16 @@ class Engine:
 def _registered(connection: duckdb.DuckDBPyConnection, inputs: Inputs) -> Iterator[None]:
     try:
         for name, table in (inputs or {}).items():
-            # As a bare stream, because DuckDB imports pandas to scan a pyarrow.Table.
-            connection.register(name, table.to_reader(_BATCH_ROWS).__arrow_c_stream__())
+            connection.register(name, _stream(table))
         yield
     finally:
         for name in inputs or ():
             connection.unregister(name)
+
+
+def _stream(table: pa.Table) -> Any:
+    """A bare stream, because DuckDB imports pandas to scan a pyarrow.Table."""
+    return table.to_reader(_BATCH_ROWS).__arrow_c_stream__()
 
 
 def _text(statement: sql.Expr | str) -> str:

@@ -23,6 +23,9 @@ class Grouping:
         self._keys = keys
         self.expected_rows = selection.expected_rows
         self.slots = prod(key.size for key in keys)
+        self._narrowest = (
+            np.uint16 if self.slots < 1 << 16 else np.int32 if self.slots < 1 << 31 else np.intp
+        )
         self._found: Array | None = None
         self._numbered: list[tuple[Reader, Array]] = []
         if self.slots > min(_MOST_SLOTS, _FREE_SLOTS + _SLOTS_PER_ROW * selection.expected_rows):
@@ -50,11 +53,13 @@ class Grouping:
         if not self._keys:
             return np.zeros(len(read(self._selection.any_column)), np.intp)
         first, *others = self._keys
-        combined = first.of(read(first.column)).astype(np.intp)
+        if not others:
+            return first.of(read(first.column)).astype(np.intp)
+        combined = first.of(read(first.column)).astype(self._narrowest)
         for key in others:
             combined *= key.size
-            combined += key.of(read(key.column))
-        return combined
+            np.add(combined, key.of(read(key.column)), out=combined, casting="unsafe")
+        return combined.astype(np.intp, copy=False)
 
     def _number_by_sorting(self) -> None:
         readers = list(self._selection.chunks())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from math import prod
 from typing import NamedTuple
@@ -13,10 +13,12 @@ from cube.arrays.table import BLOCK, Array, Segment
 
 # Small enough for a chunk's temporaries to stay in the processor's cache.
 _CHUNK_ROWS = 32_768
-_CHUNK_BLOCKS = 256
+_TESTED_ROWS = 262_144
 _MOST_RANGES = 4
+_FEW = 40
 
 Reader = Callable[[str], Array]
+ZoneReader = Callable[[str], tuple[Array, Array]]
 
 
 class OneOf:
@@ -34,15 +36,14 @@ class OneOf:
             edges = [0] * int(passing[0]) + (steps + 1).tolist() + [len(passing)] * int(passing[-1])
             self._ranges = list(zip(edges[::2], edges[1::2], strict=True))
 
-    def blocks(self, low: Array, high: Array) -> tuple[Array, bool]:
-        """Which blocks may hold a passing row, and whether those hold nothing else."""
+    def blocks(self, zone: ZoneReader) -> tuple[Array, Array]:
+        """Which blocks may hold a passing row, and which hold nothing else."""
+        low, high = zone(self.column)
         if self._ranges and len(self._ranges) == 1:
             ((first, end),) = self._ranges
-            some = (high >= first) & (low <= end - 1)
-            return some, not (some & ((low < first) | (high > end - 1))).any()
+            return (high >= first) & (low <= end - 1), (low >= first) & (high <= end - 1)
         passing = self._below[1:].take(high) - self._below.take(low)
-        some = passing > 0
-        return some, not (some & (passing <= high - low)).any()
+        return passing > 0, passing > high - low
 
     def rows(self, read: Reader) -> Array:
         codes = read(self.column)
@@ -67,9 +68,15 @@ class Combined(NamedTuple):
         shares = [each.share for each in self.tests]
         return prod(shares) if self.every else min(sum(shares), 1.0)
 
+    def blocks(self, zone: ZoneReader) -> tuple[Array, Array]:
+        some, only = zip(*(each.blocks(zone) for each in self.tests), strict=True)
+        return self._connected(some), self._connected(only)
+
     def rows(self, read: Reader) -> Array:
-        connect = np.logical_and if self.every else np.logical_or
-        return reduce(connect, (each.rows(read) for each in self.tests))
+        return self._connected(each.rows(read) for each in self.tests)
+
+    def _connected(self, verdicts: Iterable[Array]) -> Array:
+        return reduce(np.logical_and if self.every else np.logical_or, verdicts)
 
 
 Test = OneOf | Combined
@@ -79,63 +86,80 @@ class Selection:
     """The rows of some segments that pass all of some tests."""
 
     def __init__(self, segments: Sequence[Segment], tests: Sequence[Test] = ()) -> None:
-        self._plans = [(each, *_prune(each, tests)) for each in segments]
-        self.rows_read = sum(s.rows if b is None else len(b) * BLOCK for s, b, _ in self._plans)
+        self._segments = segments
+        tests = sorted(tests, key=lambda each: each.share)
+        self._blocks = [_sorted_blocks(each, tests) for each in segments] if tests else None
         self.any_column = next(iter(segments[0].columns))
-        everything = sum(each.rows for each in segments)
+        self.rows_read = everything = sum(each.rows for each in segments)
+        if self._blocks is not None:
+            blocks = sum(len(whole) + len(mixed) for whole, mixed, _ in self._blocks)
+            self.rows_read = min(blocks * BLOCK, everything)
         self.expected_rows = min(self.rows_read, everything * prod(each.share for each in tests))
 
     def chunks(self) -> Iterator[Reader]:
         """For each batch of passing rows, a function that gives a column's values in them."""
-        for segment, blocks, tests in self._plans:
-            if blocks is None:
+        for index, segment in enumerate(self._segments):
+            if self._blocks is None:
                 for start in range(0, segment.rows, _CHUNK_ROWS):
                     yield partial(_slice, segment, start, min(start + _CHUNK_ROWS, segment.rows))
                 continue
-            for start in range(0, len(blocks), _CHUNK_BLOCKS):
-                yield from _passing(segment, blocks[start : start + _CHUNK_BLOCKS], tests)
+            whole, mixed, tests = self._blocks[index]
+            for blocks in _batches(whole, _CHUNK_ROWS // BLOCK):
+                yield partial(_gather, segment, blocks)
+            for blocks in _batches(mixed, _TESTED_ROWS // BLOCK):
+                if len(rows := _passing_rows(segment, blocks, tests)):
+                    yield partial(_take, segment, rows)
 
 
-def _prune(segment: Segment, tests: Sequence[Test]) -> tuple[Array | None, list[Test]]:
-    """The blocks to read, None for all, and the tests that their rows must still pass."""
-    if not tests:
-        return None, []
-    possible = np.ones(-(-segment.rows // BLOCK), np.bool_)
-    remaining: list[Test] = []
+def _sorted_blocks(segment: Segment, tests: Sequence[Test]) -> tuple[Array, Array, list[Test]]:
+    """The blocks in which every row passes, the others that may hold one, and their tests."""
+    blocks: Array | None = None
+    settled: list[Array] = []
+
+    def zone(column: str) -> tuple[Array, Array]:
+        low, high = segment.zones[column]
+        return (low, high) if blocks is None else (low.take(blocks), high.take(blocks))
+
     for test in tests:
-        settled = False
-        if isinstance(test, OneOf):
-            some, settled = test.blocks(*segment.zones[test.column])
-            possible &= some
-        if not settled:
-            remaining.append(test)
-    return possible.nonzero()[0], remaining
+        some, only = test.blocks(zone)
+        kept = some.nonzero()[0]
+        blocks = kept if blocks is None else blocks.take(kept)
+        settled = [each.take(kept) for each in (*settled, only)]
+    assert blocks is not None
+    whole = reduce(np.logical_and, settled, blocks < segment.rows // BLOCK)  # not the padded one
+    open_tests = [test for test, only in zip(tests, settled, strict=True) if not only.all()]
+    return blocks[whole], blocks[~whole], open_tests or list(tests[:1])
 
 
-def _passing(segment: Segment, blocks: Array, tests: Sequence[Test]) -> Iterator[Reader]:
-    first, last = int(blocks[0]), int(blocks[-1])
-    padding = max((last + 1) * BLOCK - segment.rows, 0)
-    length = len(blocks) * BLOCK - padding
-    unbroken = last - first + 1 == len(blocks)
-    read = partial(_blocks, segment, blocks, length)
-    if unbroken:
-        read = partial(_slice, segment, first * BLOCK, first * BLOCK + length)
-    if not tests:
-        yield read
-        return
-    rows = Combined(tests, every=True).rows(read).nonzero()[0]
-    if unbroken:
-        rows += first * BLOCK
-    else:
-        gaps = (blocks - np.arange(len(blocks))) * BLOCK
-        rows += gaps.take(rows // BLOCK)
-    if len(rows):
-        yield lambda name: segment.columns[name].take(rows)
+def _passing_rows(segment: Segment, blocks: Array, tests: Sequence[Test]) -> Array:
+    """Tests whole blocks until few rows are left, and then only those rows."""
+    read = partial(_gather, segment, blocks)
+    passing, done = tests[0].rows(read), 1
+    while done < len(tests) and np.count_nonzero(passing) * _FEW > len(passing):
+        passing &= tests[done].rows(read)
+        done += 1
+    rows = passing.nonzero()[0]
+    rows += ((blocks - np.arange(len(blocks))) * BLOCK).take(rows // BLOCK)
+    rows = rows[: rows.searchsorted(segment.rows)]
+    for test in tests[done:]:
+        rows = rows.compress(test.rows(partial(_take, segment, rows)))
+    return rows
+
+
+def _batches(blocks: Array, size: int) -> Iterator[Array]:
+    return (blocks[start : start + size] for start in range(0, len(blocks), size))
 
 
 def _slice(segment: Segment, start: int, stop: int, name: str) -> Array:
     return segment.columns[name][start:stop]
 
 
-def _blocks(segment: Segment, blocks: Array, length: int, name: str) -> Array:
-    return segment.columns[name].reshape(-1, BLOCK).take(blocks, axis=0).ravel()[:length]
+def _gather(segment: Segment, blocks: Array, name: str) -> Array:
+    first, last = int(blocks[0]), int(blocks[-1])
+    if last - first + 1 == len(blocks):
+        return _slice(segment, first * BLOCK, (last + 1) * BLOCK, name)
+    return segment.columns[name].reshape(-1, BLOCK).take(blocks, axis=0).ravel()
+
+
+def _take(segment: Segment, rows: Array, name: str) -> Array:
+    return segment.columns[name].take(rows, mode="wrap")  # the mode with no check of bounds

@@ -8,7 +8,10 @@ import numpy.typing as npt
 
 Array = npt.NDArray[Any]
 
-BLOCK = 512
+Zones = Mapping[str, tuple[Array, Array]]
+"""For each column of codes, the least and the greatest in each block."""
+
+BLOCK = 256
 """Rows in the unit that a filter can skip."""
 
 
@@ -17,8 +20,7 @@ class Segment(NamedTuple):
 
     rows: int
     columns: Mapping[str, Array]
-    zones: Mapping[str, tuple[Array, Array]]
-    """For each column of codes, the least and the greatest in each block."""
+    zones: Zones
 
 
 class Coded(NamedTuple):
@@ -29,7 +31,7 @@ class Coded(NamedTuple):
     size: int
 
     def of(self, stored: Array) -> Array:
-        return stored if self.lookup is None else self.lookup.take(stored)
+        return stored if self.lookup is None else self.lookup.take(stored, mode="wrap")
 
 
 def clustered(columns: dict[str, Array], codes: Collection[str], order: Sequence[Coded]) -> Segment:

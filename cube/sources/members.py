@@ -71,8 +71,7 @@ class Members:
         if passing is not None:
             return passing
         verdict = sql.fill("CAST(coalesce(CAST(x AS BOOLEAN), false) AS UTINYINT)", x=test)
-        query = sql.select([verdict], sql.table("members"))
-        return plain(self._engine.table(query, {"members": self.table(name)}).column(0)) > 0
+        return plain(self._engine.project(self.table(name), [verdict]).column(0)) > 0
 
     def _compare(self, name: str, test: sql.Expr) -> Array | None:
         """A column compared with constants of its own type, which needs no trip to the engine."""

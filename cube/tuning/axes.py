@@ -34,7 +34,7 @@ def axes_of(
     for leaf in leaves:
         weight = float(len(leaf.path))
         if leaf.dimension in calendars:
-            weight = 0.3 if leaf.short_name in _SIDE_CALENDAR else weight + 0.5
+            weight = 0.3 if leaf.short_name in _SIDE_CALENDAR else weight + 1
         elif not leaf.hierarchy:
             siblings = sum(not f.hierarchy and f.dimension == leaf.dimension for f in leaves)
             weight = min(1.2, 3 / siblings)
@@ -45,21 +45,23 @@ def axes_of(
 def sort_order(axes: Sequence[Axis], rows: float) -> list[str]:
     """The levels that best spread over the axes what a filter can skip.
 
-    Each step takes the axis that has had the least for its weight, until runs are short.
+    Each step takes the most useful next level of an axis, until runs of equal rows are short.
     """
     depths = [0] * len(axes)
     order: list[str] = []
     runs, positions = 1.0, 1
 
-    def cost(index: int) -> float:
-        axis = axes[index]
-        return math.log(axis.members[depths[index]]) / axis.weight**2
+    def benefit(index: int) -> float:
+        """The next level helps filters on it and below it, but less once much is skipped."""
+        axis, depth = axes[index], depths[index]
+        helped = axis.weight * (1 - depth / len(axis.levels))
+        return helped / math.sqrt(axis.members[depth - 1] if depth else 1)
 
     while runs * _SHORTEST_RUN < rows:
         open_axes = [i for i, axis in enumerate(axes) if depths[i] < len(axis.levels)]
         if not open_axes:
             break
-        index = min(open_axes, key=lambda i: (depths[i] > 0 or axes[i].weight < 1, cost(i)))
+        index = max(open_axes, key=benefit)
         members, depth = axes[index].members, depths[index]
         depths[index] += 1
         fan_out = members[depth] / (members[depth - 1] if depth else 1)

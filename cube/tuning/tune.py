@@ -32,7 +32,7 @@ class Limits(NamedTuple):
     disk_ratio: float = 1.9
     """The cache's size, as a multiple of the warehouse's."""
     least_bytes: int = 4_000_000
-    scans: float = 40
+    scans: float = 50
     """The work of building a cube's cuboids, as a number of passes over its coded facts."""
     segment_bytes: int = 450_000_000
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from cube.arrays.arithmetic import compute
 from cube.arrays.arrow import from_numbers, from_texts, plain
 from cube.arrays.table import Array
 from cube.planner.leaves import typed_parts
@@ -79,15 +80,20 @@ class Statement:
         return values
 
     def _finished(self, cells: pa.Table) -> pa.Table:
-        """A reading with its values. The engine sees only the parts, and only for a formula."""
+        """A reading with its values. The engine sees only the parts, and only if it must."""
+        (reading,) = self.scanner.readings.values()
+        parts = {name: cells[name].chunk(0) for name in reading.need.parts.values()}
         values = self._plan.values
-        if all(isinstance(each, exp.Column) for each in values.values()):
-            columns = [cells[each.name] for each in values.values()]
-        else:
-            (reading,) = self.scanner.readings.values()
-            parts = sql.select(typed_parts(reading.need.parts), sql.table("parts"))
-            inputs = {"parts": cells.select([MASK, *reading.need.parts.values()])}
-            columns = self._state.engine.table(sql.select(self._values(), parts), inputs).columns
+        columns = [
+            parts[value.name]
+            if isinstance(value, exp.Column)
+            else compute(value, parts, measure.type)
+            for value, measure in zip(values.values(), self._view.measures.values(), strict=True)
+        ]
+        if any(each is None for each in columns):
+            typed = typed_parts(reading.need.parts)
+            formulas = [sql.substitute(each, typed) for each in self._values().values()]
+            columns = self._state.engine.project(cells.select([MASK, *typed]), formulas).columns
         return pa.Table.from_arrays([*cells.columns, *columns], [*cells.column_names, *values])
 
     def _result(self, table: pa.Table) -> Result:
