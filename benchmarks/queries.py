@@ -91,7 +91,8 @@ _LAST_YEARS = "time.year IN (1997, 1998)"
 
 # fmt: off
 SSB = [
-    Query("Q1.1", "discounts", "", ("time.year = 1993", "discount BETWEEN 1 AND 3", "quantity < 25")),
+    Query("Q1.1", "discounts", "",
+          ("time.year = 1993", "discount BETWEEN 1 AND 3", "quantity < 25")),
     Query("Q1.2", "discounts", "",
           ("time.month = '1994-01'", "discount BETWEEN 4 AND 6", "quantity BETWEEN 26 AND 35")),
     Query("Q1.3", "discounts", "",

@@ -23,7 +23,7 @@ _MOST_REMEMBERED = 1000
 
 
 class State:
-    """One snapshot with its model and the aggregates that belong to it. An answer uses one state."""
+    """One snapshot, with its model and its aggregates. An answer uses one state."""
 
     def __init__(self, snapshot: Snapshot, cache: Cache, *, aggregates: bool) -> None:
         self.snapshot = snapshot

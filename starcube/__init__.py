@@ -4,11 +4,33 @@ with starcube.connect("shop.duckdb") as shop:
     print(shop.cube("sales").view("revenue").rows("product.family").totals())
 """
 
-from cube.views.view import View
-from starcube.building import load, tune
-from starcube.connection import Connection, Cube, connect
-from warehouse.errors import StarcubeError
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cube.views.view import View
+    from starcube.building import load, tune
+    from starcube.connection import Connection, Cube, connect
+    from warehouse.errors import StarcubeError
 
 __version__ = "0.1.0"
 
 __all__ = ["Connection", "Cube", "StarcubeError", "View", "connect", "load", "tune"]
+
+_HOMES = {
+    "View": "cube.views.view",
+    "load": "starcube.building",
+    "tune": "starcube.building",
+    "StarcubeError": "warehouse.errors",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that the command line decides what it needs."""
+    if name not in __all__:
+        raise AttributeError(f"module 'starcube' has no attribute '{name}'")
+    return getattr(import_module(_HOMES.get(name, "starcube.connection")), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -28,6 +28,7 @@ def load(
     from cube.loading import load as loading
     from cube.model.parse import parse_model
     from cube.model.yaml_file import read_yaml
+    from cube.tuning.tune import Limits
 
     model_file = Path(model).expanduser()
     return loading.load(
@@ -36,7 +37,7 @@ def load(
         (model_file.parent if data is None else Path(data).expanduser()).absolute(),
         progress=progress or _quietly,
         memory_limit=memory_limit,
-        limits=loading.Limits() if tune else None,
+        limits=Limits() if tune else None,
     )
 
 

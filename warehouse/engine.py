@@ -174,7 +174,9 @@ def _translated_errors() -> Iterator[None]:
             r"No space left on device|Disk quota exceeded|File too large", str(error)
         ):
             raise ResourceError(f"the disk is full ({full[0]})") from None
-        raise EngineError(_first_paragraph(error)) from None
+        refusal = EngineError(_first_paragraph(error))
+        refusal.detail = str(error)
+        raise refusal from None
     except RuntimeError as error:
         if isinstance(error.__cause__, KeyboardInterrupt):  # how DuckDB reports Ctrl-C
             raise KeyboardInterrupt from None

@@ -16,6 +16,9 @@ class StarcubeError(Exception):
 class EngineError(StarcubeError):
     """The engine refused a statement or failed while running it."""
 
+    detail = ""
+    """All that the engine said."""
+
 
 class ResourceError(EngineError):
     """The disk or the memory ran out: nothing is wrong with the statement."""
@@ -47,6 +50,14 @@ def unknown_name(kind: str, name: str, known: Iterable[str], *, within: str = ""
         return StarcubeError(message)
     more = ", ..." if len(names) > _MOST_NAMES_LISTED else ""
     return StarcubeError(f"{message}. Choose from: {', '.join(names[:_MOST_NAMES_LISTED])}{more}")
+
+
+def counted(number: int, noun: str) -> str:
+    """
+    >>> counted(1, "row"), counted(2000, "row")
+    ('1 row', '2,000 rows')
+    """
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def find_name(name: str, known: Iterable[str]) -> str | None:

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pyarrow as pa
+from pyarrow._compute import call_function
 
 from cube.arrays.table import Array
 
@@ -72,6 +73,11 @@ def from_texts(texts: list[str]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def take(values: pa.Array | pa.ChunkedArray, positions: pa.Array) -> pa.Array | pa.ChunkedArray:
+    """`values.take`, without the import of pyarrow.compute, which takes longer than a query."""
+    return call_function("take", [values, positions])
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> Array:

@@ -55,7 +55,7 @@ class Grouping:
         first, *others = self._keys
         if not others:
             return first.of(read(first.column)).astype(np.intp)
-        combined = first.of(read(first.column)).astype(self._narrowest)
+        combined: Array = first.of(read(first.column)).astype(self._narrowest)
         for key in others:
             combined *= key.size
             np.add(combined, key.of(read(key.column)), out=combined, casting="unsafe")

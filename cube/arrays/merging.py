@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     """The weighted squares of a column about its mean in each group."""
 
     total: Fold
-    count: Fold
+    weight: Fold
 
 
 class Distinct(NamedTuple):
@@ -50,21 +50,21 @@ def merge(
     folds = [x for each in wanted for x in (each if isinstance(each, Spread) else [each])]
     totals = {each: _initial(each, grouping.slots) for each in folds if isinstance(each, Fold)}
     counters = {n: _Counter(r, grouping) for n, r in reductions.items() if isinstance(r, Distinct)}
-    occupied = totals.get(Fold(np.add, None))
-    seen = np.zeros(grouping.slots, np.bool_) if occupied is None else None
+    rows = totals.get(Fold(np.add, None))
+    seen = np.zeros(grouping.slots, np.bool_)
     with np.errstate(all="ignore"):
         for read, slots in grouping.chunks():
-            if seen is not None:
+            if rows is None:
                 seen[slice(None) if grouping.slots == 1 else slots] = True
             for fold, total in totals.items():
                 _accumulate(fold, total, read, slots)
             for counter in counters.values():
                 counter.add(read, slots)
-        groups = np.flatnonzero(seen if occupied is None else occupied > 0)
+        groups = np.flatnonzero(seen if rows is None else rows > 0)
         results = {}
         for name, each in reductions.items():
             if isinstance(each, Spread):
-                values = _squares(each, totals[each.total] / totals[each.count], grouping)
+                values = _squares(each, totals[each.total] / totals[each.weight], grouping)
             else:
                 values = counters[name].counts() if isinstance(each, Distinct) else totals[each]
             results[name] = values.take(groups)
@@ -103,7 +103,7 @@ def _squares(spread: Spread, means: Array, grouping: Grouping) -> Array:
     means = np.nan_to_num(means)
     for read, slots in grouping.chunks():
         deviations = np.square(read(spread.total.column or "") - means.take(slots))
-        weights = read(spread.count.column) if spread.count.column else 1.0
+        weights = read(spread.weight.column) if spread.weight.column else 1.0
         np.add.at(squares, slots, deviations * weights)
     return squares
 
@@ -131,7 +131,8 @@ class _Counter:
     def counts(self) -> Array:
         if self._flags is not None:
             flags = self._flags.reshape(self._slots, self._size)[:, : self._counted]
-            return np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64)
+            counts: Array = np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64)
+            return counts
         pairs = np.concatenate(self._pairs)
         pairs.sort()
         pairs = pairs[is_first(pairs)]

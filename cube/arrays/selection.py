@@ -17,6 +17,10 @@ _TESTED_ROWS = 262_144
 _MOST_RANGES = 4
 _FEW = 40
 
+# glibc returns large blocks to the system, and faults them in again, until it has once seen a
+# larger one freed. Doing that now, at no cost, up to halves the time of a scan.
+np.empty(1 << 24, np.uint8)
+
 Reader = Callable[[str], Array]
 ZoneReader = Callable[[str], tuple[Array, Array]]
 
@@ -54,7 +58,8 @@ class OneOf:
             codes == first if end - first == 1 else (codes >= first) & (codes <= end - 1)
             for first, end in self._ranges
         )
-        return reduce(np.logical_or, tests)
+        passing: Array = reduce(np.logical_or, tests)
+        return passing
 
 
 class Combined(NamedTuple):

@@ -55,7 +55,7 @@ def sort_order(keys: Array) -> Array:
     if not len(keys) or int(keys.max()).bit_length() + row_bits > 63:
         return np.argsort(keys, kind="stable")
     packed = keys << row_bits
-    packed |= np.arange(len(keys), dtype=np.uint32 if row_bits <= 32 else np.int64)
+    packed |= np.arange(len(keys))
     packed.sort()
     packed &= (1 << row_bits) - 1
     return packed

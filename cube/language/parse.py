@@ -182,6 +182,6 @@ def _problem(node: sql.Expr) -> str | None:
         return "`*` outside count(*)"
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func):
         return "a call after a dot; write f(x) for x.f()"
-    if (name := function_name(node)) in _UNREPEATABLE:
-        return f"{name}(), whose value the data does not settle"
+    if function_name(node) in _UNREPEATABLE:
+        return f"{sql.render(node).lower()}, whose value the data does not settle"
     return None

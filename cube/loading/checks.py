@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from cube.measures.aggregates import TextError
 from cube.measures.formula import cells
 from cube.schema import Schema
 from cube.star.describers import Describer, Expressions, Linked
-from cube.star.scope import ForeignKey, Scope, Unmatched
+from cube.star.scope import ForeignKey, Scope, Unmatched, misfit
 from cube.star.star import Star
 from warehouse import sql
-from warehouse.errors import at
+from warehouse.errors import at, counted
 
 
 class Gap(NamedTuple):
@@ -27,8 +28,9 @@ class Gap(NamedTuple):
         causes = [f"{self.nulls:,} with no key"] if self.nulls else []
         if self.orphans:
             causes.append(f"{self.orphans:,} whose key matches nothing, such as {self.example}")
-        rows = f"{self.nulls + self.orphans:,} rows of {self.table}"
-        return f"{self.where}: {rows} are under (unknown): {' and '.join(causes)}"
+        rows = self.nulls + self.orphans
+        subject = f"{counted(rows, 'row')} of {self.table} {'is' if rows == 1 else 'are'}"
+        return f"{self.where}: {subject} under (unknown): {' and '.join(causes)}"
 
 
 class Findings(NamedTuple):
@@ -103,7 +105,12 @@ def _count_unknown(findings: Findings, star: Star, dimension: str) -> None:
 def _check_measures(schema: Schema, star: Star) -> None:
     checked = set()
     for name, definition in star.definition.measures.items():
-        for cell in cells(schema.measures.declared(star, name).formula):
+        try:
+            formula = schema.measures.declared(star, name).formula
+        except TextError as error:  # here, unlike in a query, no row policy hides the values
+            error.args = (f"{error}{misfit(star.engine, error.rows, 'DOUBLE')}",)
+            raise
+        for cell in cells(formula):
             if cell.part.mergeable and cell.part not in checked:
                 checked.add(cell.part)
                 with at(definition.place):

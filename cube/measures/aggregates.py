@@ -14,8 +14,8 @@ from warehouse.engine import Engine
 from warehouse.errors import EngineError, StarcubeError
 
 _EXTREMES = {"min": Kind.MIN, "max": Kind.MAX, "logical_and": Kind.MIN, "logical_or": Kind.MAX}
-_SAMPLE = "x0['squares'] / nullif(x0['n'] - 1, 0)"
-_POPULATION = "x0['squares'] / nullif(x0['n'], 0)"
+_SAMPLE = "CASE WHEN x0['n'] > 1 THEN x0['squares'] / (x0['n'] - 1) END"
+_POPULATION = "CASE WHEN x0['n'] > 0 THEN x0['squares'] / x0['n'] END"
 _SPREADS = {
     "variance": _SAMPLE,
     "variance_pop": _POPULATION,
@@ -26,6 +26,14 @@ _SPREADS = {
 _INTERPOLATED = ("median", "percentile_cont")
 _COMMON_SCALARS = frozenset({"prior", "round", "abs", "sqrt", "ln", "exp", "now", "nullif"})
 _AGGREGATE_MACROS = frozenset({"geomean", "geometric_mean", "wavg", "weighted_avg"})
+
+
+class TextError(StarcubeError):
+    """Arithmetic on a column of text. `rows` is a query for that column."""
+
+    def __init__(self, message: str, rows: exp.Select) -> None:
+        super().__init__(message)
+        self.rows = rows
 
 
 def is_aggregate(node: sql.Expr) -> bool:
@@ -128,7 +136,8 @@ def _check(aggregate: sql.Expr, star: Star) -> None:
         for column in aggregate.find_all(exp.Column):
             if "VARCHAR" in str(error) and types.is_text(star.type_of(column)):
                 name = star.as_written(column)
-                raise StarcubeError(f"{written} needs numbers, and {name} holds text") from None
+                message = f"{written} needs numbers, and {name} holds text"
+                raise TextError(message, star.rows((), [column.name])) from None
         raise StarcubeError(f"cannot compute {written}: {error}") from None
 
 
@@ -147,7 +156,8 @@ def _moments(argument: sql.Expr, condition: sql.Expr | None, star: Star) -> Cell
         argument = sql.cast(argument.copy(), "DOUBLE")
     value = argument if condition is None else sql.when(condition.copy(), argument.copy())
     nearest = sql.fill(
-        "CASE WHEN min(try(x)) > 0 THEN min(try(x)) WHEN max(try(x)) < 0 THEN max(try(x)) ELSE 0 END",
+        "CASE WHEN min(try(x)) > 0 THEN min(try(x)) "
+        "WHEN max(try(x)) < 0 THEN max(try(x)) ELSE 0 END",
         x=argument,
     )
     centre = sql.scalar(sql.select([nearest], star.rows_for(argument)))

@@ -71,10 +71,7 @@ class Node:
 
     def optional_text(self) -> str | None:
         if isinstance(self.value, Mapping | list | tuple):
-            hint = "; inside { } or [ ], put quotes around SQL that has a comma or a colon"
-            self.fail(
-                f"expected text, not a {'mapping' if isinstance(self.value, Mapping) else 'list'}{hint}"
-            )
+            self.fail("expected text; put quotes around SQL that has a comma, a colon or brackets")
         return None if self.value is None else str(self.value).strip()
 
     def texts(self) -> tuple[str, ...]:

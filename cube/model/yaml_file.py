@@ -87,5 +87,5 @@ class _Reader:
 
 
 def _is_cut_sql(key: str) -> bool:
-    """Whether a key with no value is the tail of `{name: f(a, b)}`, which YAML cuts at the comma."""
+    """Whether a key is the tail of `{name: f(a, b)}`, which YAML cuts at the comma."""
     return key.count(")") > key.count("(")

@@ -33,7 +33,7 @@ def format_of(path: Path, otherwise: str | None = None) -> str:
     kind = _ENDINGS.get(path.suffix.lower().removeprefix("."), otherwise)
     if kind is None:
         raise StarcubeError(
-            f"cannot tell the format of {path.name}: end it in .csv, .json, .parquet, .xlsx or .html"
+            f"cannot tell the format of {path.name}: use .csv, .json, .parquet, .xlsx or .html"
         )
     return kind
 

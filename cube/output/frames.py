@@ -55,5 +55,6 @@ def _key(heading: Heading, edge: tuple[Field, ...]) -> tuple[Any, ...]:
 
 def _index(keys: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:
     if len(names) == 1:
-        return pd.Index([key[0] for key in keys], name=names[0])
+        flat: pd.Index = pd.Index([key[0] for key in keys], name=names[0])
+        return flat
     return pd.MultiIndex.from_tuples(keys, names=names)

@@ -52,7 +52,7 @@ class _Lowering:
         return sql.when(sql.any_of(present), total) if _is_additive(formula) else total
 
     def _zeroed(self, formula: Formula, shifts: Shifts, present: list[sql.Expr]) -> sql.Expr:
-        """The value with empty sums and counts as zero. Adds a test for each that it is not empty."""
+        """The value with empty sums and counts as zero. Adds to `present` a test for each."""
         if not _is_additive(formula):
             return self.value(formula, shifts)
         match formula:

@@ -83,12 +83,11 @@ class TimeMap:
             moved, strays = _move(day, unit, periods)
             step = {_DAY: moved, _STRAY: sql.any_of([stray.copy(), strays])}
             cells = sql.select(sql.columns(carried) | step, cells)
-        unit = sql.literal(self._steps[-1][0].replace("_", ""))
-        first, last = (sql.cast(sql.literal(each and str(each)), "DATE") for each in span)
-        within = "date_trunc(unit, x) BETWEEN date_trunc(unit, a) AND date_trunc(unit, b)"
-        where = [sql.fill(within, unit=unit, x=day, a=first, b=last)]
-        whole = "isoyear" if any(unit == "iso_year" for unit, _ in self._steps) else "month"
-        opening = sql.fill("CAST(date_trunc(unit, x) AS DATE)", unit=sql.literal(whole), x=day)
+        unit = self._steps[-1][0]
+        first, last = (_start_of(unit, sql.cast(sql.literal(x and str(x)), "DATE")) for x in span)
+        where: list[sql.Expr] = [exp.Between(this=_start_of(unit, day), low=first, high=last)]
+        by_weeks = any(unit == "iso_year" for unit, _ in self._steps)
+        opening = _start_of("iso_year" if by_weeks else "month", day)
         for condition in conditions:
             where.append(self._test(condition, day))
             where.append(sql.any_of([sql.negate(stray.copy()), self._test(condition, opening)]))
@@ -113,6 +112,10 @@ class TimeMap:
                     f"prior cannot move a filter on the column {column.name}; "
                     f"filter on {self.calendar.name('day')} or another level of the calendar"
                 )
+
+
+def _start_of(unit: str, day: sql.Expr) -> sql.Expr:
+    return sql.cast(sql.call("date_trunc", sql.literal(unit.replace("_", "")), day.copy()), "DATE")
 
 
 def _move(day: sql.Expr, unit: str, periods: int) -> tuple[sql.Expr, sql.Expr]:

@@ -25,5 +25,6 @@ def star_rows(star: Star, need: Need) -> tuple[sql.Expr, list[sql.Expr]]:
     """The facts with all that is needed of them, and the tests that they must pass."""
     fields = [column for name in need.fields for column in star.fields[name].columns]
     fields += sorted({name for condition in need.conditions for name in condition.fields})
-    inputs = need.inputs.union(*(each.inputs for each in (*need.conditions, *need.parts)))
+    inputs = need.inputs.union(*(each.inputs for each in need.conditions))
+    inputs = inputs.union(*(part.inputs for part in need.parts))
     return star.rows(fields, sorted(inputs)), [each.test.copy() for each in need.conditions]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cube.arrays.arrow import from_numbers
+from cube.arrays.arrow import from_numbers, take
 from cube.arrays.selection import Selection
 from cube.arrays.table import Array, sort_order
 from cube.planner.query import MASK
@@ -49,11 +49,11 @@ class Reading(NamedTuple):
             codes, values = (
                 {n: a.take(order) for n, a in each.items()} for each in (codes, values)
             )
-        columns = {}
+        columns: dict[str, pa.Array] = {}
         for name, positions in codes.items():
             listed, size = self.members.table(name), self.members.lists[name].size
             indices = from_numbers(positions, positions < size if len(grouped) > 1 else None)
-            columns |= {each: listed[each].take(indices) for each in star.fields[name].columns}
+            columns |= {each: take(listed[each], indices) for each in star.fields[name].columns}
         columns[MASK] = from_numbers(values[MASK])
         columns |= {column: part_array(part, values) for part, column in need.parts.items()}
         return pa.Table.from_arrays(list(columns.values()), list(columns))

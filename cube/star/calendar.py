@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cube.star.describers import ROWS, Derived
 from cube.star.fields import Field, declare
-from cube.star.scope import Scope
+from cube.star.scope import Scope, misfit
 from warehouse import sql, types
 from warehouse.errors import StarcubeError
 
@@ -38,9 +38,11 @@ class Calendar:
         self.moment = scope.expression(text)
         self._type = scope.type_of(self.moment)
         if not types.is_dated(self._type):
+            values = scope.select({"value": self.moment.copy()})
+            example = misfit(scope.tables.engine, values, "DATE") if self._type == "VARCHAR" else ""
             raise StarcubeError(
-                f"a calendar needs a date or a timestamp, and `{text}` is {self._type}; "
-                f"convert it, as in strptime(CAST({text} AS TEXT), '%d/%m/%Y')"
+                f"a calendar needs a date or a timestamp, and `{text}` is {self._type}{example}; "
+                f"convert it, as in strptime({text}::TEXT, '%d/%m/%Y')"
             )
         self.fields: dict[str, Field] = {}
         for hierarchy, levels in HIERARCHIES.items():

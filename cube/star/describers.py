@@ -1,4 +1,4 @@
-"""How fields get their values. A describer reads keys off each row, then derives fields from them."""
+"""How fields get their values: a describer reads keys off each row, and derives fields."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ class Expressions:
             self._declare(dimension, [attribute], None)
 
     def keys(self, names: Sequence[str]) -> dict[str, sql.Expr]:
-        keys = {}
+        keys: dict[str, sql.Expr] = {}
         for name in names:
             field = self.fields[name]
             needed = [name] if not field.is_property else [*field.path]
@@ -134,7 +134,7 @@ class Expressions:
         return bool(self._key) and all(each.lower() in path for each in self._key)
 
     def _commonest(self, field: Field) -> exp.Select:
-        """Each member's most frequent value of a property, so that two spellings make one member."""
+        """Each member's commonest value of a property, so that two spellings make one member."""
         names = [*field.path, field.name]
         counts = sql.select(
             sql.columns(names) | {"#count": sql.count_rows()},

@@ -10,6 +10,7 @@ from sqlglot import exp
 from cube.language.parse import abridged, dotted_name, is_storable, parse_expression, rewrite
 from cube.model.definitions import Join
 from warehouse import sql, types
+from warehouse.engine import Engine
 from warehouse.errors import StarcubeError, at, find_name, require_name, unknown_name
 from warehouse.storage.catalog import user_table
 from warehouse.storage.snapshot import Tables
@@ -201,6 +202,16 @@ class Scope:
             pairs = _equalities(self._qualified(parse_expression(join.on)), join.alias)
         label = f"{self.label}, joined to '{join.alias}'"
         self.joins[join.alias] = ForeignKey(label, self, target, pairs, join.place)
+
+
+def misfit(engine: Engine, rows: exp.Select, type_name: str) -> str:
+    """For a message: a value of the rows' one column that is not of a type, if there is one."""
+    value = sql.column(rows.named_selects[0])
+    fails = sql.fill(
+        "x IS NOT NULL AND try(y) IS NULL", x=value, y=sql.cast(value.copy(), type_name)
+    )
+    found = engine.rows(sql.select([value], rows, where=[fails], limit=1))
+    return f", such as {abridged(_shown(found[0]))}" if found else ""
 
 
 def numbered(expressions: Sequence[sql.Expr], prefix: str = "#key") -> dict[str, sql.Expr]:

@@ -46,7 +46,7 @@ class Coding:
     def __init__(
         self, star: Star, cache: Cache, counted: Mapping[str, sql.Expr], tested: Sequence[str]
     ) -> None:
-        """Besides the fields it codes `counted` expressions, and `tested` inputs if they are few."""
+        """Besides fields it codes `counted` expressions, and `tested` inputs with few values."""
         self._star = star
         self._engine = star.engine
         self._cache = cache
@@ -213,4 +213,4 @@ def _rank(columns: Sequence[str]) -> sql.Expr:
 
 
 def _survives_arrow(type_name: str) -> bool:
-    return type_name in ("VARCHAR", "TIME") or arrow_type(type_name) is not None
+    return type_name in ("VARCHAR", "TIME", "UBIGINT") or arrow_type(type_name) is not None

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from cube.arrays.arithmetic import compute
-from cube.arrays.arrow import from_numbers, from_texts, plain
+from cube.arrays.arrow import from_numbers, from_texts, plain, take
 from cube.arrays.table import Array
 from cube.planner.leaves import typed_parts
 from cube.planner.plan import plan
@@ -163,4 +163,4 @@ def _total_over(query: Query, masks: Array) -> pa.Array:
     sets = sorted(query.sets, key=query.mask)
     labels = [" ".join(f.name for f in query.fields if f.name not in each) for each in sets]
     positions = np.searchsorted([query.mask(each) for each in sets], masks)
-    return from_texts(labels).take(from_numbers(positions))
+    return take(from_texts(labels), from_numbers(positions))

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from warehouse import sql
+from warehouse import sql, types
 from warehouse.engine import Engine
 
 _MISSING = ("", "NULL")
@@ -49,7 +49,15 @@ def _fitting(engine: Engine, rows: sql.Expr, shapes: dict[str, list[str]]) -> di
 
 
 def _fits(name: str, shape: str) -> sql.Expr:
-    return sql.call("regexp_full_match", _value(name), sql.literal(_SHAPES[shape]))
+    fits = sql.call("regexp_full_match", _value(name), sql.literal(_SHAPES[shape]))
+    if not types.is_dated(shape):
+        return fits
+    # The 45th of a month has the shape of a date.
+    return sql.fill(
+        "CASE WHEN fits THEN try(x) IS NOT NULL ELSE fits END",
+        fits=fits,
+        x=sql.cast(_value(name), shape),
+    )
 
 
 def _scales(engine: Engine, rows: sql.Expr, names: list[str]) -> dict[str, int]:

@@ -3,16 +3,20 @@
 import csv
 import glob
 import os
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlglot import exp
 
 from warehouse import sql
-from warehouse.errors import StarcubeError
+from warehouse.errors import EngineError, StarcubeError, counted
 from warehouse.storage.files import file_errors
 
 _SEPARATORS = ",;\t|"
+_ENCODING_HINT = "give the table its encoding, as in {path: ..., encoding: cp1252}"
 
 
 def text_rows(file: Path, scratch: Path, encoding: str | None) -> exp.Select:
@@ -22,10 +26,7 @@ def text_rows(file: Path, scratch: Path, encoding: str | None) -> exp.Select:
             source = _as_utf8(file, scratch, encoding) if encoding else file
             separator, names = _header(source)
     except UnicodeError:
-        raise StarcubeError(
-            f"{file} is not {encoding or 'UTF-8'} text; "
-            "give the table its encoding, as in {path: ..., encoding: cp1252}"
-        ) from None
+        raise StarcubeError(f"{file} is not {encoding or 'UTF-8'} text; {_ENCODING_HINT}") from None
     except csv.Error as error:
         raise StarcubeError(f"cannot read the header of {file}: {error}") from None
     _check_header(file, names)
@@ -47,6 +48,25 @@ def text_rows(file: Path, scratch: Path, encoding: str | None) -> exp.Select:
         *(exp.EQ(this=exp.var(key), expression=value) for key, value in options.items()),
     )
     return sql.select(sql.columns(names), exp.Table(this=reader))
+
+
+@contextmanager
+def row_errors() -> Iterator[None]:
+    """Put DuckDB's report of a malformed row as its file, its line and what is wrong."""
+    try:
+        yield
+    except EngineError as error:
+        place = re.search(r"CSV Error on Line: (\d+).*\n +file = ([^\n]+)", error.detail, re.DOTALL)
+        if not place:
+            raise
+        problem = str(error).rpartition("Original Line:")[2]
+        if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", error.detail):
+            problem = f"{counted(int(counts[2]), 'field')}, where the header has {counts[1]}"
+        elif "Invalid unicode" in error.detail:
+            problem = f"not UTF-8 text; {_ENCODING_HINT}"
+        elif "unterminated quote" in error.detail:
+            problem = "a quote is left open, or stands alone inside a quoted field"
+        raise StarcubeError(f"{Path(place[2]).name}, line {place[1]}: {problem[-200:]}") from None
 
 
 def _as_utf8(file: Path, scratch: Path, encoding: str) -> Path:

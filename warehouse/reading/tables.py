@@ -6,6 +6,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from warehouse.errors import EngineError, ResourceError, StarcubeError, at
+from warehouse.reading.delimited import row_errors
 from warehouse.reading.files import find_files, read_files
 from warehouse.reading.source import TableSource
 from warehouse.storage.catalog import user_table
@@ -24,7 +25,7 @@ def load_tables(
     for source in sources:
         if source.sql is None:
             progress(f"Reading {source.name}")
-            with at(source.place):
+            with at(source.place), row_errors():
                 rows = read_files(draft.engine, files[source.name], draft.scratch, source.encoding)
                 counts[source.name] = draft.engine.create(user_table(source.name), rows)
     draft.engine.configure("file_search_path", str(folder))

@@ -36,6 +36,10 @@ def attach(engine: Engine, path: Path) -> None:
                 f"{path} is open for writing in another program"
                 f"{f' ({holder[0]})' if holder else ''}; close it there and try again"
             ) from None
+        if "file handle conflict" in str(error):
+            raise StarcubeError(
+                f"{path} is open for writing in a connection of this program; close that first"
+            ) from None
         if "not a valid DuckDB" in str(error):
             raise StarcubeError(f"{path} is not a Starcube warehouse") from None
         raise StarcubeError(f"cannot open the warehouse {path}: {error}") from None

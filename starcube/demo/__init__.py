@@ -1,0 +1,1 @@
+"""A generated retail star to try Starcube on."""

@@ -1,0 +1,49 @@
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+from cube.loading.load import load
+from cube.model.parse import parse_model
+from cube.model.yaml_file import read_yaml
+from cube.tuning.tune import Limits
+
+ROOT = Path(__file__).parent.parent
+STARCUBE = [sys.executable, "-m", "starcube"]
+
+
+def load_tuned(warehouse, model, **limits):
+    """Load, with aggregates even for a cube too small to need them."""
+    report = load(
+        warehouse,
+        parse_model(read_yaml(model)),
+        model.parent,
+        progress=lambda step: None,
+        limits=Limits(least_rows=1, **limits),
+    )
+    assert not report.notes
+    return report
+
+
+def assert_same_rows(actual, expected, label=""):
+    """The same rows in the same order: floats to a relative 1e-9, and all else exactly."""
+    for number, (got, wanted) in enumerate(zip(actual, expected, strict=False)):
+        same = list(got) == list(wanted) and all(map(_same, got.values(), wanted.values()))
+        assert same, f"row {number} is {got}, not {wanted}, in {label}"
+    assert len(actual) == len(expected), label
+
+
+def _same(a, b):
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-12) or (math.isnan(a) and math.isnan(b))
+    return a == b and not isinstance(a, float) and not isinstance(b, float)
+
+
+def run(*arguments, **options):
+    """The command in a process of its own."""
+    command = [*STARCUBE, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def rows(view):
+    return [tuple(row.values()) for row in view.to_arrow().to_pylist()]

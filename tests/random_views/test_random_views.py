@@ -1,0 +1,39 @@
+"""Every cell of random views on random stars, against the naive evaluator.
+
+STARCUBE_TEST_STARS=500 runs more stars.
+"""
+
+import os
+import random
+
+import pytest
+
+import starcube
+from tests.helpers import assert_same_rows, load_tuned
+from tests.random_views.naive import evaluate
+from tests.random_views.stars import make_star
+from tests.random_views.views import ask, make_view
+
+VIEWS = 40
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("STARCUBE_TEST_STARS", "16"))))
+def test_every_cell_equals_the_naive_answer(seed, tmp_path, no_fallback):
+    star = make_star(seed, tmp_path)
+    path = tmp_path / "shop.duckdb"
+    load_tuned(path, star.model)
+    seeded = random.Random(seed)
+    sources = []
+    with starcube.connect(path) as tuned, starcube.connect(path, aggregates=False) as plain:
+        for _ in range(VIEWS):
+            view = make_view(seeded, star)
+            expected = evaluate(view, star)
+            for shop in plain, tuned:
+                asked = ask(view, shop)
+                label = f"{asked.spec} under {view.policy and view.policy.text}, {shop is tuned=}"
+                assert_same_rows(asked.to_arrow().to_pylist(), expected, label)
+            assert asked.to_arrow().schema == ask(view, plain).to_arrow().schema, label
+            sources.append(asked.explain())
+    if len(star.facts) >= 700:
+        assert any("source: cuboid of cube 'sales'" in each for each in sources)
+        assert any("source: coded facts of cube 'sales'" in each for each in sources)

@@ -1,0 +1,66 @@
+from datetime import date
+
+import pytest
+
+from starcube import StarcubeError
+from tests.helpers import rows
+
+
+@pytest.mark.parametrize(
+    ("predicate", "units"),
+    [
+        ("region.state = 'IL'", 11),
+        ("REGION.State IN ('IL', 'MO')", 16),
+        ("region.state <> 'IL'", 7),
+        ("region.state NOT IN ('IL')", 7),
+        ("region.state NOT LIKE 'I%'", 7),
+        ("NOT region.state <> 'IL'", 11),
+        ("region.state IS NULL", 2),
+        ("region.city = 'Springfield' AND region.state = 'MO'", 5),
+        ("region.state = 'MO' OR time.year = 2025", 7),
+        ("time.day BETWEEN '2024-02-29' AND DATE '2024-03-30'", 8),
+        ("time.month >= '2024-03'", 6),
+        ("time.weekday = 'Friday' AND time.hour > 16", 4),
+        ("time.year = '2023'", 8),
+        ("quantity < 0", -1),
+        ("sales.price > 20 AND product.family = 'Drink'", 3),
+        ("customer.id.caption LIKE 'First%'", 3),
+        ("order.id = 1", 3),
+        ("length(region.city) > customer.id + 8", 8),
+        ("1 = 1", 18),
+    ],
+)
+def test_a_filter_keeps_its_facts(sales, predicate, units):
+    assert rows(sales.view("units").where(predicate)) == [(units,)]
+
+
+def test_values_stay_values(sales):
+    view = sales.view("units")
+    assert rows(view.where("region.city = ?", "x' OR '1' = '1")) == [(None,)]
+    assert rows(view.where("region.city <> '?' AND time.day IN ?", [date(2024, 2, 29)])) == [(3,)]
+    assert rows(view.where("quantity -? = 0", -1)) == [(-1,)]
+    assert rows(view.where("order.id IN ?", [])) == [(None,)]
+    assert rows(view.where("order.id NOT IN ?", range(2, 20_000))) == [(3,)]
+
+
+@pytest.mark.parametrize(
+    ("predicate", "message"),
+    [
+        ("region.stat = 'IL'", "Did you mean 'region.state'?"),
+        ("state = 'IL'", "Did you mean 'region.state'?"),
+        ("region.state = IL", "text goes in single quotes: 'IL'"),
+        ("revenue > 10", "'revenue' is a measure"),
+        ("sum(quantity) > 1", "use having"),
+        ("time.year = 'last'", "'last'"),
+        ("time.day > 5", "cannot filter by `time.day > 5`"),
+        ("region.state = 'IL", "is a quote left open?"),
+        ("order.id IN (SELECT 1)", "may not hold a subquery"),
+        ("EXISTS (FROM read_text('model.yml'))", "may not hold a subquery"),
+        ("region.state = ?", "a parameter that has no value"),
+        ("", "expected one SQL expression"),
+    ],
+)
+def test_a_bad_filter_is_refused_with_its_cause(sales, predicate, message):
+    with pytest.raises(StarcubeError) as error:
+        sales.view("units").where(predicate).to_arrow()
+    assert message in str(error.value)
