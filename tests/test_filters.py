@@ -49,7 +49,7 @@ def test_values_stay_values(sales):
         ("region.stat = 'IL'", "Did you mean 'region.state'?"),
         ("state = 'IL'", "Did you mean 'region.state'?"),
         ("region.state = IL", "text goes in single quotes: 'IL'"),
-        ("revenue > 10", "'revenue' is a measure"),
+        ("revenue > 10", "can be tested with having"),
         ("sum(quantity) > 1", "use having"),
         ("time.year = 'last'", "'last'"),
         ("time.day > 5", "cannot filter by `time.day > 5`"),

@@ -107,7 +107,7 @@ def test_a_measure_is_empty_under_a_dimension_that_its_cube_lacks(sales):
         ("revnue", "no measure 'revnue' in cube 'sales'. Did you mean 'revenue'?"),
         ("sum(quantty)", "no column 'quantty' in cube 'sales'. Did you mean 'quantity'?"),
         ("quantity", "'quantity' is a column, and a measure is needed here"),
-        ("sum(revenue)", "'revenue' is a measure, and a column is needed here"),
+        ("sum(revenue)", "the measure of that name can be"),
         ("sum(product.item)", "needs numbers, and product.item holds text"),
         ("sum(quantity", "cannot read `sum(quantity` as SQL"),
         ("1 + 1", "needs a measure that reads the facts"),

@@ -48,7 +48,7 @@ def test_a_column_is_typed_by_all_its_values(tmp_path, texts, values):
     "content",
     [
         'id,the name\n1,"é, ""x""\ny"\n',
-        '\ufeffid,the name\r\n1,"é, ""x""\ny"\r\n\r\n',
+        '\ufeffid,the name\r\n1,"é, ""x""\ny"\r\n\r\n,\r\n',
         '"id"; the name \n1;"é, ""x""\ny"',
         'id\tthe name\n1\t"é, ""x""\ny"\n',
     ],
@@ -82,6 +82,7 @@ def test_files_are_matched_by_column_name_and_typed_together(tmp_path):
         ({"t.csv": 'a,b\n1,"2\n3,4\n'}, r"t\.csv, line 2: .*quote"),
         ({"t.csv": "Report,,\na,b,c\n"}, "line 1: column 2 has no name"),
         ({"t.csv": "a,A\n1,2\n"}, "two columns are named 'A'"),
+        ({"t.csv": "a,b\nx,1.5\ny,2\nTotal,3.50\n,\n"}, "holds the total of 'b'"),
         ({"t.csv": ""}, "no header line"),
         ({"t.csv": "a,b\n", "u.csv": "a\n"}, r"t\.csv has a column 'b' that .*u\.csv lacks"),
         ({"t.parquet": "text"}, r"cannot read .*t\.parquet as Parquet"),

@@ -14,6 +14,8 @@ from cube.star.star import Star
 from warehouse import sql
 from warehouse.errors import at, counted
 
+_IS_NUMBER = "isfinite(TRY_CAST(x AS DOUBLE))"
+
 
 class Gap(NamedTuple):
     """Rows whose key finds nothing. They belong to the unknown member."""
@@ -108,7 +110,7 @@ def _check_measures(schema: Schema, star: Star) -> None:
         try:
             formula = schema.measures.declared(star, name).formula
         except TextError as error:  # here, unlike in a query, no row policy hides the values
-            error.args = (f"{error}{misfit(star.engine, error.rows, 'DOUBLE')}",)
+            error.args = (f"{error}{misfit(star.engine, error.rows, _IS_NUMBER)}",)
             raise
         for cell in cells(formula):
             if cell.part.mergeable and cell.part not in checked:

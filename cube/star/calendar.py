@@ -27,6 +27,7 @@ _FIRST_DAY = {
     "month": "CAST(x || '-01' AS DATE)",
     "day": "x",
 }
+_IS_DATE = "x LIKE '____-%' AND TRY_CAST(x AS DATE) IS NOT NULL"
 _TEXTS = ("quarter", "month", "week", "weekday")
 
 
@@ -39,7 +40,9 @@ class Calendar:
         self._type = scope.type_of(self.moment)
         if not types.is_dated(self._type):
             values = scope.select({"value": self.moment.copy()})
-            example = misfit(scope.tables.engine, values, "DATE") if self._type == "VARCHAR" else ""
+            example = (
+                misfit(scope.tables.engine, values, _IS_DATE) if self._type == "VARCHAR" else ""
+            )
             raise StarcubeError(
                 f"a calendar needs a date or a timestamp, and `{text}` is {self._type}{example}; "
                 f"convert it, as in strptime({text}::TEXT, '%d/%m/%Y')"

@@ -204,14 +204,14 @@ class Scope:
         self.joins[join.alias] = ForeignKey(label, self, target, pairs, join.place)
 
 
-def misfit(engine: Engine, rows: exp.Select, type_name: str) -> str:
-    """For a message: a value of the rows' one column that is not of a type, if there is one."""
+def misfit(engine: Engine, rows: exp.Select, test: str) -> str:
+    """For a message: a value, `x`, of the rows' one column that fails a test."""
     value = sql.column(rows.named_selects[0])
-    fails = sql.fill(
-        "x IS NOT NULL AND try(y) IS NULL", x=value, y=sql.cast(value.copy(), type_name)
-    )
-    found = engine.rows(sql.select([value], rows, where=[fails], limit=1))
-    return f", such as {abridged(_shown(found[0]))}" if found else ""
+    failing = sql.fill(f"min(x) FILTER (WHERE ({test}) IS NOT TRUE)", x=value)
+    ((example, count),) = engine.rows(sql.select([failing, sql.fill("count(x)", x=value)], rows))
+    if example is None:
+        return "" if count else ", or rather nothing at all"
+    return f", such as {abridged(_shown([example]))}"
 
 
 def numbered(expressions: Sequence[sql.Expr], prefix: str = "#key") -> dict[str, sql.Expr]:

@@ -80,8 +80,8 @@ class Star:
         if not column.table and not find_name(name, self.facts.names()):
             if find_name(name, self.definition.measures):
                 raise StarcubeError(
-                    f"'{name}' is a measure, and a column is needed here; "
-                    "a measure can be tested with having, or used outside an aggregate"
+                    f"no column '{name}' in {self.facts.label}; the measure of that name can be "
+                    "tested with having, or used outside an aggregate"
                 )
             if isinstance(column.parent, exp.Predicate) and column.arg_key != "this":
                 raise StarcubeError(f"no column '{name}'; text goes in single quotes: '{name}'")

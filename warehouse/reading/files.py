@@ -49,7 +49,7 @@ def read_files(
     if parquet.pop():
         _check_same_columns({file: _parquet_columns(engine, file) for file in files})
         return _parquet_rows(files)
-    parts = {file: text_rows(file, scratch, encoding) for file in files}
+    parts = {file: text_rows(engine, file, scratch, encoding) for file in files}
     _check_same_columns({file: part.named_selects for file, part in parts.items()})
     return typed(engine, sql.union_all(list(parts.values())))
 
