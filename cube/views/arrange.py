@@ -79,6 +79,11 @@ class Arrangement:
         if len(self.query.sets) == 1:
             if self._view.top is None:
                 return sql.select([exp.Star()], cells, where=tests)
+            if len(self._lead) == 1:  # one row at most is unknown, so the rest can go at once
+                order = [sql.ordered(self._is_unknown(), descending=True), *self._ranking()]
+                limit = self._view.top + 1
+                cells = sql.select([exp.Star()], cells, where=tests, order=order, limit=limit)
+                tests = []
             flagged = _adding(cells, {UNRANKED: self._any_unknown()}, where=tests)
             known = [sql.negate(self._is_unknown())]
             order = self._ranking()
