@@ -64,6 +64,9 @@ class Engine:
     def configure(self, setting: str, value: object) -> None:
         self.execute(f"SET {setting} = {sql.render(sql.literal(value))}")
 
+    def memory_limit(self) -> int:
+        return int(self.rows("SELECT parse_formatted_bytes(current_setting('memory_limit'))")[0][0])
+
     def execute(self, statement: sql.Expr | str, inputs: Inputs = None) -> None:
         connection = self._connection()
         with _translated_errors(), _registered(connection, inputs):

@@ -42,8 +42,8 @@ def clustered(columns: dict[str, Array], codes: Collection[str], order: Sequence
         position *= key.size
         position += key.of(columns[key.column])
     permutation = sort_order(position)
-    permutation = np.pad(permutation, (0, -rows % BLOCK), mode="edge")
     del position
+    permutation = np.pad(permutation, (0, -rows % BLOCK), mode="edge")
     ordered = {name: columns.pop(name).take(permutation) for name in list(columns)}
     blocks = {name: ordered[name].reshape(-1, BLOCK) for name in codes}
     return Segment(rows, ordered, {n: (b.min(axis=1), b.max(axis=1)) for n, b in blocks.items()})
@@ -52,10 +52,10 @@ def clustered(columns: dict[str, Array], codes: Collection[str], order: Sequence
 def sort_order(keys: Array) -> Array:
     """A stable argsort of integers from 0. Sorting key and row packed together is far quicker."""
     row_bits = len(keys).bit_length()
-    if not len(keys) or int(keys.max()).bit_length() + row_bits > 63:
+    if not len(keys) or row_bits > 31 or int(keys.max()).bit_length() + row_bits > 63:
         return np.argsort(keys, kind="stable")
     packed = keys << row_bits
-    packed |= np.arange(len(keys))
+    packed |= np.arange(len(keys), dtype=np.int32)
     packed.sort()
     packed &= (1 << row_bits) - 1
     return packed

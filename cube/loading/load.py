@@ -73,8 +73,9 @@ def load(
                 if snapshot.identity != writer.identity:
                     raise StarcubeError("another program has changed the warehouse")
                 _tune(snapshot, complete, report, progress, limits)
-        except StarcubeError as error:
-            report.notes.append(f"The star is loaded, but its aggregates are unfinished: {error}")
+        except (StarcubeError, MemoryError) as error:
+            cause = "out of memory; set a lower limit" if isinstance(error, MemoryError) else error
+            report.notes.append(f"The star is loaded, but its aggregates are unfinished: {cause}")
     report.seconds = perf_counter() - started
     return report
 

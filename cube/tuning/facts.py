@@ -1,6 +1,7 @@
 """Building the coded facts: for each fact its codes and the arguments of the measures' parts."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -37,20 +38,19 @@ def store_facts(
 
     def convert(batch: pa.RecordBatch) -> Iterator[tuple[str, Array]]:
         for name in coding.stored:
-            yield name, narrowed(plain(batch[code_column(name)])).copy()
+            yield name, narrowed(plain(batch[code_column(name)]))
         for alias, key in aliases.items():
             values, valid = to_numbers(batch[alias])
-            yield value_column(key), narrowed(np.array(values))
+            yield value_column(key), narrowed(np.asarray(values))
             if arguments[key][1]:
                 flags = np.ones(len(batch), np.uint8) if valid is None else valid
                 yield valid_column(value_column(key)), flags
 
-    segments = []
-    for pieces in _gathered(
-        map(dict, map(convert, filter(len, star.engine.batches(query)))), segment_bytes
-    ):
-        columns = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
-        segments.append(write_segment(cache, "facts", clustered(columns, coding.stored, keys)))
+    batches = map(dict, map(convert, filter(len, star.engine.batches(query))))
+    segments = [
+        write_segment(cache, "facts", clustered(columns, coding.stored, keys))
+        for columns in _gathered(batches, star.size, segment_bytes)
+    ]
     size = sum(cache.size(handle) for _, *handles in segments for handle in handles)
     return Stored(False, coding.stored, list(arguments), order, star.size, size, segments)
 
@@ -79,16 +79,25 @@ def _exact_arguments(star: Star, parts: Sequence[Part]) -> dict[str, tuple[sql.E
 
 
 def _gathered(
-    batches: Iterator[Mapping[str, Array]], most_bytes: int
-) -> Iterator[dict[str, list[Array]]]:
-    pieces: dict[str, list[Array]] = {}
-    size = 0
-    for batch in batches:
-        for name, values in batch.items():
-            pieces.setdefault(name, []).append(values)
-            size += values.nbytes
-        if size >= most_bytes:
-            yield pieces
-            pieces, size = {}, 0
-    if pieces:
-        yield pieces
+    batches: Iterator[Mapping[str, Array]], rows: int, most_bytes: int
+) -> Iterator[dict[str, Array]]:
+    """The batches joined into segments, each filled in place so that no row is held twice."""
+    for first in batches:
+        wanted = min(rows, most_bytes // sum(each.itemsize for each in first.values()))
+        columns = {name: np.empty(0, values.dtype) for name, values in first.items()}
+        filled = 0
+        for batch in chain([first], batches):
+            end = filled + len(next(iter(batch.values())))
+            for name, values in batch.items():
+                kind = np.result_type(columns[name], values)
+                if end > len(columns[name]) or kind != columns[name].dtype:
+                    grown = np.empty(max(wanted + len(values), end), kind)
+                    grown[:filled] = columns[name][:filled]
+                    columns[name] = grown
+                    del grown
+                columns[name][filled:end] = values
+            filled = end
+            if filled >= wanted:
+                break
+        rows -= filled
+        yield {name: columns.pop(name)[:filled] for name in list(columns)}

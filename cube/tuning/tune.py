@@ -70,7 +70,8 @@ class Tuner:
         order = sort_order(axes, star.size)
         self._progress(f"Tuning {star.name}: sorting {star.size:,} facts")
         members = Members(star.engine, cache, coding.lists)
-        facts = store_facts(star, cache, coding, members, parts, order, self._limits.segment_bytes)
+        piece = min(self._limits.segment_bytes, star.engine.memory_limit() // 4)
+        facts = store_facts(star, cache, coding, members, parts, order, piece)
         coding.discard()
         layout = Layout(coding.lists, [facts])
         yield layout

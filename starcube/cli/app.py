@@ -37,5 +37,8 @@ def run() -> None:
     except StarcubeError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("error: out of memory; --memory-limit and --no-aggregates use less", file=sys.stderr)
+        sys.exit(2)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
