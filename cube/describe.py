@@ -1,5 +1,6 @@
 """What a warehouse holds, as tables of facts about it."""
 
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from cube.star.fields import Field
 from cube.star.star import Star
 from cube.views.answer import Statement, execute
 from cube.views.result import Result, plain_result
+from cube.views.saved import saved_views
 from cube.views.spec import ViewSpec
 from warehouse.errors import find_name, unknown_name
 from warehouse.storage import catalog
@@ -20,7 +22,7 @@ class Entry(NamedTuple):
     """One thing in the warehouse."""
 
     kind: str
-    """cube, measure, level, attribute, table, column, cuboid or coded facts."""
+    """cube, measure, level, attribute, view, table, column, cuboid or coded facts."""
     name: str
     within: str = ""
     """The cube or table that it belongs to."""
@@ -53,14 +55,16 @@ class _Describer:
         self._state = state
         self._policy = policy
         self._tables = [] if policy else list(catalog.relations(state.engine))
-        self._stars = [star for star in state.schema.stars() if self._is_readable(star)]
+        self._stars = [
+            star for star in state.schema_under(policy).stars() if self._is_readable(star)
+        ]
 
     def overview(self) -> list[Entry]:
         entries = []
         for star in self._stars:
             entries += [self._cube(star), *self._measures(star)]
             entries += [self._field(star, each, counted=False) for each in self._fields(star)]
-        return entries + [self._table(name) for name in self._tables]
+        return entries + self._views() + [self._table(name) for name in self._tables]
 
     def named(self, name: str) -> list[Entry]:
         entries: list[Entry] = []
@@ -77,6 +81,7 @@ class _Describer:
             entries += [self._cube(star)] if whole else []
             entries += [*measures, *(self._field(star, each, counted=True) for each in fields)]
             entries += self._aggregates(star) if whole else []
+        entries += [each for each in self._views() if find_name(name, [each.name])]
         if table := find_name(name, self._tables):
             columns = self._state.snapshot.columns(table).items()
             entries += [
@@ -85,7 +90,7 @@ class _Describer:
             ]
         if not entries:
             known = [each.name for each in self.overview()]
-            known += [dimension for star in self._stars for dimension in star.describers]
+            known += [dimension for star in self._stars for dimension in star.dimensions]
             raise unknown_name("cube, dimension, level, measure or table", name, known)
         return entries
 
@@ -119,6 +124,10 @@ class _Describer:
         return entry._replace(
             size=size, description=field.description or shown + (", …" if size > _EXAMPLES else "")
         )
+
+    def _views(self) -> list[Entry]:
+        specs = saved_views(self._state).items()
+        return [Entry("view", name, "", None, json.dumps(spec.to_data())) for name, spec in specs]
 
     def _table(self, name: str) -> Entry:
         source = self._state.schema.model.tables.get(name)

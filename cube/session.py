@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cube.schema import Schema, stored_model
 from cube.sources.choose import StoredSources
@@ -19,8 +19,6 @@ from warehouse.storage.snapshot import Snapshot
 
 T = TypeVar("T")
 
-_MOST_REMEMBERED = 1000
-
 
 class State:
     """One snapshot, with its model and its aggregates. An answer uses one state."""
@@ -31,28 +29,31 @@ class State:
         self.cache = cache
         self.cache_state = cache.state()
         model = stored_model(snapshot)
-        self.stamp = stamp(snapshot.identity, model.document)
-        self.manifest = None if has_pending_log(snapshot.path) else read_manifest(cache, self.stamp)
+        label = stamp(snapshot.identity, model.document)
+        self.manifest = None if has_pending_log(snapshot.path) else read_manifest(cache, label)
+        self.stamp = self.manifest.version if self.manifest else label
+        """Changes whenever an answer could."""
         integrity = Integrity(self.manifest.complete if self.manifest else None)
         self.schema = Schema(model, snapshot, integrity)
         self.uses_aggregates = aggregates
-        self._remembered: dict[Hashable, Any] = {}
 
     def stored(self, star: Star) -> StoredSources | None:
         if not (self.uses_aggregates and self.manifest and star.name in self.manifest.layouts):
             return None
         layout = self.manifest.layouts[star.name]
-        return self.remember(("stored", star.name), lambda: StoredSources(star, layout, self.cache))
+        return self.remember(
+            ("stored", star.name),
+            lambda: StoredSources(self.schema.star(star.name), layout, self.cache),
+        )
+
+    def schema_under(self, policy: tuple[str, ...]) -> Schema:
+        """Captions and computed attributes are drawn from many rows, so a policy has its own."""
+        if not policy:
+            return self.schema
+        return self.remember(("schema", policy), lambda: self.schema.under(policy))
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Metadata that holds for as long as this state does. Results are never kept."""
-        try:
-            value: T = self._remembered[key]
-        except KeyError:
-            if len(self._remembered) >= _MOST_REMEMBERED:
-                self._remembered.clear()
-            value = self._remembered[key] = compute()
-        return value
+        return self.schema.remember(key, compute)
 
 
 class Session:

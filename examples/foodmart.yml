@@ -11,6 +11,9 @@ tables:
   promotion: promotion.parquet
   warehouse: warehouse.parquet
   days: time_by_day.parquet
+  salary: salary.parquet
+  employee: employee.parquet
+  store_ragged: store_ragged.parquet
 
 dimensions:
   customer:
@@ -43,6 +46,20 @@ dimensions:
     table: days
     key: time_id
     calendar: the_date
+  ragged_region:               # Israel has no states, and the Vatican no cities
+    table: store_ragged
+    key: store_id
+    levels:
+      country: store_country
+      state: {sql: store_state, ragged: true}
+      city: {sql: store_city, ragged: true}
+  employee:
+    table: employee
+    key: employee_id
+    parent: supervisor_id
+    levels:
+      id: {sql: employee_id, caption: full_name}
+    attributes: {role: management_role}
   basket:
     levels: {id: "concat_ws('-', customer_id, time_id, store_id)"}
 
@@ -53,6 +70,7 @@ cubes:
       customer: customer_id
       product: product_id
       region: store_id
+      ragged_region: store_id
       promotion: promotion_id
       time: time_id
       basket:
@@ -69,3 +87,11 @@ cubes:
       units_ordered: sum(units_ordered)
       units_shipped: sum(units_shipped)
       fill_rate: {sql: units_shipped / units_ordered, format: ".1%"}
+  payroll:
+    table: salary
+    dimensions:
+      employee: employee_id
+      time: {key: pay_date, level: month}
+    measures:
+      salary: {sql: sum(salary_paid), format: ",.2f"}
+      employees: count(distinct employee_id)

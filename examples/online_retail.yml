@@ -13,6 +13,9 @@ dimensions:
     levels: {item: {sql: StockCode, caption: name}}
   customer:
     levels: {id: CustomerID}
+    attributes:
+      first_order: {measure: "min(InvoiceDate)::DATE", cube: sales}
+      spend: {measure: revenue, cube: sales, bands: [100, 1000, 10000]}
   region:
     levels: {country: Country}
   invoice:
@@ -33,3 +36,9 @@ cubes:
       invoices: count(distinct InvoiceNo)
       customers: count(distinct CustomerID)
       median_price: median(UnitPrice)
+      new_revenue:
+        sql: sum(Quantity * UnitPrice) FILTER (WHERE time.day = customer.first_order)
+        format: "£,.2f"
+      returning_revenue:
+        sql: sum(Quantity * UnitPrice) FILTER (WHERE time.day > customer.first_order)
+        format: "£,.2f"

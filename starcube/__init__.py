@@ -8,6 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from cube.members.selection import Selection, select
+    from cube.model.in_python import Model
     from cube.views.view import View
     from starcube.building import load, tune
     from starcube.connection import Connection, Cube, connect
@@ -15,9 +17,23 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-__all__ = ["Connection", "Cube", "StarcubeError", "View", "connect", "load", "tune"]
+__all__ = [
+    "Connection",
+    "Cube",
+    "Model",
+    "Selection",
+    "StarcubeError",
+    "View",
+    "connect",
+    "load",
+    "select",
+    "tune",
+]
 
 _HOMES = {
+    "Model": "cube.model.in_python",
+    "Selection": "cube.members.selection",
+    "select": "cube.members.selection",
     "View": "cube.views.view",
     "load": "starcube.building",
     "tune": "starcube.building",

@@ -1,16 +1,22 @@
 """The start of the `starcube` command."""
 
 import gc
+import os
 
 
 def main() -> None:
+    # Arrow's own allocator reserves a gigabyte at once, which a limit on memory counts.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Imports make many objects and no garbage; searching them for cycles takes a fifth of a query.
     gc.disable()
-    from starcube.cli.app import run
+    try:
+        from starcube.cli.app import run
 
-    gc.freeze()
-    gc.enable()
-    run()
+        gc.freeze()
+        gc.enable()
+        run()
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
 
 
 if __name__ == "__main__":

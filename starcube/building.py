@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cube.loading.load import Report
+    from cube.model.in_python import Model
 
 
 def load(
     warehouse: str | os.PathLike[str],
-    model: str | os.PathLike[str],
+    model: str | os.PathLike[str] | Model,
     *,
     data: str | os.PathLike[str] | None = None,
     tune: bool = True,
     memory_limit: str | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> Report:
-    """Build or rebuild a warehouse from a model file. If anything fails, it stays as it was.
+    """Build or rebuild a warehouse from a model. If anything fails, it stays as it was.
 
     The model's paths start at the folder `data`, by default the model's own.
     `tune=False` builds no aggregates. `progress` is told of each step as it starts.
@@ -30,11 +31,15 @@ def load(
     from cube.model.yaml_file import read_yaml
     from cube.tuning.tune import Limits
 
-    model_file = Path(model).expanduser()
+    if isinstance(model, str | os.PathLike):
+        file = Path(model).expanduser()
+        definition, folder = parse_model(read_yaml(file)), file.parent
+    else:
+        definition, folder = model.definition(), model.folder
     return loading.load(
         locate(warehouse),
-        parse_model(read_yaml(model_file)),
-        (model_file.parent if data is None else Path(data).expanduser()).absolute(),
+        definition,
+        (folder if data is None else Path(data).expanduser()).absolute(),
         progress=progress or _quietly,
         memory_limit=memory_limit,
         limits=Limits() if tune else None,

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import json
 import os
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from cube import browse
 from cube.language.parse import with_values
+from cube.members.selection import Selection
+from cube.model.definitions import Measure
+from cube.planner.scanning import Scanner
 from cube.session import Session
+from cube.views.edges import field_named, level_name
+from cube.views.resolve import resolve
+from cube.views.saved import saved_views, store_view
 from cube.views.spec import ViewSpec
 from cube.views.view import View
 from starcube.building import locate
-from warehouse.errors import StarcubeError
+from warehouse.errors import StarcubeError, require_name
 
 if TYPE_CHECKING:
     from cube.describe import Entry
+    from cube.model.in_python import Model
     from cube.views.cursor import Cursor
 
 
@@ -50,9 +60,42 @@ class Connection:
             raise StarcubeError(f"say which cube is meant: {', '.join(self.cubes)}")
         return Cube(self, self.session.state().schema.star(name or self.cubes[0]).name)
 
-    def view(self, spec: ViewSpec) -> View:
-        """The view that a specification describes."""
-        return View(self.session, self._policy, spec)
+    def cube_with(self, level: str) -> Cube:
+        """The first cube that has a level, or the level that a selection starts from."""
+        stars = self.session.state().schema.stars()
+        if not stars:
+            raise StarcubeError("this warehouse has no cubes")
+        name = field_named(level_name(level), stars).name
+        return self.cube(next(star.name for star in stars if name in star.fields))
+
+    @property
+    def model(self) -> Model:
+        """The model that was loaded: the schema of all the cubes, and where each table came from."""
+        from cube.model.in_python import stored_in
+
+        self._refuse_under_policy("read the model")
+        return stored_in(self.session.state().snapshot)
+
+    @property
+    def views(self) -> dict[str, View]:
+        """The saved views, by name."""
+        return {name: self.view(spec) for name, spec in saved_views(self.session.state()).items()}
+
+    def view(self, source: str | ViewSpec) -> View:
+        """A saved view by its name, or a view from its JSON."""
+        if isinstance(source, ViewSpec):
+            return View(self.session, self._policy, source)
+        views = self.views
+        if source.lstrip().startswith("{") and source not in views:
+            try:
+                return self.view(ViewSpec.from_data(json.loads(source)))
+            except (ValueError, RecursionError) as error:
+                raise StarcubeError(f"the view is not valid JSON: {error}") from None
+        return views[require_name("saved view", source, views)]
+
+    def delete_view(self, name: str) -> None:
+        self._refuse_under_policy("change the warehouse")
+        store_view(self.session.path, name, None)
 
     def restrict(self, policy: str, *values: object) -> Connection:
         """This connection under a further row policy. Each `?` in it takes one of the values."""
@@ -91,6 +134,10 @@ class Connection:
     def __repr__(self) -> str:
         return f"<starcube.Connection to {self.session.path}>"
 
+    def _refuse_under_policy(self, action: str) -> None:
+        if self._policy:
+            raise StarcubeError(f"a connection under a row policy cannot {action}")
+
 
 class Cube:
     """Facts with their dimensions and measures."""
@@ -103,8 +150,22 @@ class Cube:
         """A view of measures: names, `"name = formula"` or `name="formula"`; by default, all."""
         return self._connection.view(ViewSpec(self.name)).measures(*measures, **formulas)
 
+    @property
+    def dimensions(self) -> dict[str, browse.Dimension]:
+        return browse.dimensions(self._connection.session.state().schema.star(self.name))
+
+    @property
+    def measures(self) -> dict[str, Measure]:
+        return dict(self._connection.session.state().schema.model.cubes[self.name].measures)
+
+    def members(self, level: str | Selection, *, search: str | None = None) -> list[browse.Member]:
+        """The members of a level or a selection; with `search`, those whose name or caption has it."""
+        state, policy = self._connection.session.state(), self._connection._policy
+        view = resolve(ViewSpec(self.name), state.schema_under(policy))
+        return Scanner(state, policy).carefully(partial(browse.members, view, str(level), search))
+
     def __repr__(self) -> str:
         from cube.output.listing import render_listing
 
         entries = [e for e in self._connection.describe() if self.name in (e.within, e.name)]
-        return render_listing([each for each in entries if each.kind != "table"], 100)
+        return render_listing([each for each in entries if each.kind not in ("table", "view")], 100)

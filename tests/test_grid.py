@@ -3,9 +3,10 @@ from textwrap import dedent
 import pyarrow as pa
 import pytest
 
+from cube.model.definitions import Measure
 from cube.model.number_format import NumberFormat
 from cube.output.terminal import Screen, render, width_of
-from cube.views.result import Result, plain_result
+from cube.views.result import Result, Shape
 
 
 def text(view, **screen):
@@ -67,7 +68,12 @@ def test_labels_cannot_break_lines_or_steer_the_terminal(sales):
     ],
 )
 def test_numbers_without_a_format_get_one_that_suits_them(values, shown):
-    assert render(plain_result(pa.table({"x": values})), Screen()).split()[2:] == shown
+    assert (
+        render(
+            Result(Shape((), (), (), {"x": Measure("x", "")}), pa.table({"x": values})), Screen()
+        ).split()[2:]
+        == shown
+    )
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_shifts_nest_and_look_ahead(sales):
 @pytest.mark.parametrize(
     ("formula", "predicate", "message"),
     [
-        ("prior(units)", "true", "prior takes a measure, a calendar level"),
+        ("prior(units)", "true", "write it as prior"),
         ("prior(units, region.state)", "true", "no calendar level 'region.state'"),
         (LAST_YEAR, "sold_at >= '2024-01-01'", "filter on time.day"),
     ],

@@ -9,7 +9,8 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,11 +73,12 @@ class Engine:
         with _translated_errors(), _registered(connection, inputs):
             connection.execute(_text(statement))
 
-    def create(self, table: exp.Table, query: sql.Expr) -> int:
+    def create(self, table: exp.Table, query: sql.Expr, inputs: Inputs = None) -> int:
         """Store a query's rows as a new table, and count them."""
         statement = exp.Create(this=table, kind="TABLE", expression=query)
-        with _translated_errors():
-            return int(self._connection().execute(_text(statement)).fetchall()[0][0])
+        connection = self._connection()
+        with _translated_errors(), _registered(connection, inputs):
+            return int(connection.execute(_text(statement)).fetchall()[0][0])
 
     def rows(self, query: sql.Expr | str) -> list[tuple[Any, ...]]:
         with _translated_errors():
@@ -142,6 +144,16 @@ class Engine:
             return self._root.cursor().execute("SET enable_progress_bar = false")
 
 
+def as_relation(table: pa.Table) -> duckdb.DuckDBPyRelation:
+    """In one instance that has no warehouse attached, so that any two such relations can be joined."""
+    return _scratch_connection().from_arrow(table)
+
+
+@cache
+def _scratch_connection() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config=dict(_SETTINGS))
+
+
 @contextmanager
 def _registered(connection: duckdb.DuckDBPyConnection, inputs: Inputs) -> Iterator[None]:
     try:
@@ -150,7 +162,8 @@ def _registered(connection: duckdb.DuckDBPyConnection, inputs: Inputs) -> Iterat
         yield
     finally:
         for name in inputs or ():
-            connection.unregister(name)
+            with suppress(duckdb.Error):  # so that a failure's own error is the one raised
+                connection.unregister(name)
 
 
 def _stream(table: pa.Table) -> Any:
@@ -161,7 +174,7 @@ def _stream(table: pa.Table) -> Any:
 def _text(statement: sql.Expr | str) -> str:
     if isinstance(statement, str):
         return statement
-    return sql.DIALECT.generate(statement, copy=False, comments=False)
+    return sql.DIALECT.generate(statement, copy=False, **sql.QUIETLY)
 
 
 @contextmanager
@@ -181,7 +194,7 @@ def _translated_errors() -> Iterator[None]:
         refusal.detail = str(error)
         raise refusal from None
     except RuntimeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):  # how DuckDB reports Ctrl-C
+        if "interrupted" in str(error):  # how DuckDB reports Ctrl-C
             raise KeyboardInterrupt from None
         raise
 

@@ -6,18 +6,23 @@ answer. These do neither, so a node that is passed in must not be used anywhere 
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, reduce
+from typing import Any
 
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
 from sqlglot.dialects.duckdb import DuckDB
 
 Expr = exp.Expr
 
 DIALECT = DuckDB()
+QUIETLY: dict[str, Any] = {"comments": False, "unsupported_level": ErrorLevel.IGNORE}
+"""DuckDB, not sqlglot, is the judge of what it supports."""
+
+_LONGEST_CHAIN = 16
 
 
 def render(expression: Expr, *, pretty: bool = False) -> str:
     """DuckDB's spelling of an expression, which is left as it was."""
-    return DIALECT.generate(expression, pretty=pretty, comments=False)
+    return DIALECT.generate(expression, pretty=pretty, **QUIETLY)
 
 
 def name(text: str) -> exp.Identifier:
@@ -97,6 +102,11 @@ def add(terms: Iterable[Expr]) -> Expr:
 
 def when(condition: Expr, value: Expr, otherwise: Expr | None = None) -> Expr:
     return exp.Case(ifs=[exp.If(this=condition, true=value)], default=otherwise)
+
+
+def verdict(condition: Expr) -> Expr:
+    """1 where a condition holds, and 0 where it does not or is null."""
+    return fill("CAST(coalesce(CAST(x AS BOOLEAN), false) AS UTINYINT)", x=condition)
 
 
 def filtered(aggregate: Expr, condition: Expr | None) -> Expr:
@@ -227,4 +237,8 @@ def _connect(connector: type[exp.Connector], conditions: list[Expr]) -> Expr | N
     if len(conditions) <= 1:
         return conditions[0] if conditions else None
     operands = [paren(each) if isinstance(each, exp.Connector) else each for each in conditions]
+    if len(operands) > _LONGEST_CHAIN:  # halved, so that a long list does not nest deeply
+        middle = len(operands) // 2
+        halves = (_connect(connector, half) for half in (operands[:middle], operands[middle:]))
+        operands = [exp.Paren(this=half) for half in halves]
     return reduce(lambda left, right: connector(this=left, expression=right), operands)

@@ -1,6 +1,7 @@
 """Between Arrow arrays and plain numbers, by their buffers: pyarrow's own ways import pandas."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -78,6 +79,22 @@ def from_texts(texts: list[str]) -> pa.Array:
 def take(values: pa.Array | pa.ChunkedArray, positions: pa.Array) -> pa.Array | pa.ChunkedArray:
     """`values.take`, without the import of pyarrow.compute, which takes longer than a query."""
     return call_function("take", [values, positions])
+
+
+def python_values(array: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Dates that Python cannot hold, such as infinity, make the whole column text."""
+    try:
+        values: list[Any] = array.to_pylist()
+    except (OverflowError, ValueError):
+        values = [_python_value(each) for each in array]
+    return values
+
+
+def _python_value(scalar: pa.Scalar) -> str | None:
+    try:
+        return None if scalar.as_py() is None else str(scalar.as_py())
+    except (OverflowError, ValueError):
+        return "infinity" if scalar.value > 0 else "-infinity"
 
 
 def plain(array: pa.Array | pa.ChunkedArray) -> Array:

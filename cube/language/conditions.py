@@ -1,6 +1,6 @@
 """Filters as conjuncts that know which fields and columns they read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -24,6 +24,9 @@ class Condition(NamedTuple):
     fields: frozenset[str]
     inputs: frozenset[str]
 
+    def tests_only(self, fields: Iterable[str]) -> bool:
+        return bool(self.fields) and not self.inputs and self.fields.issubset(fields)
+
 
 def bind_filter(text: str, resolve: Callable[[exp.Column], Reference]) -> tuple[Condition, ...]:
     """Split a predicate at its ANDs. A negation keeps whatever its opposite drops, nulls too."""
@@ -40,6 +43,16 @@ def negated(test: sql.Expr) -> sql.Expr | None:
     if isinstance(test, exp.NullSafeNEQ) and isinstance(test.expression, exp.Boolean):
         return test.this.unnest() if test.expression.this else None
     return None
+
+
+def map_tests(test: sql.Expr, change: Callable[[sql.Expr], sql.Expr]) -> sql.Expr:
+    """The same ANDs, ORs and negations over changed tests."""
+    if (opposite := negated(test)) is not None:
+        return complement(map_tests(opposite, change))
+    if isinstance(test, exp.And | exp.Or):
+        connect = sql.all_of if isinstance(test, exp.And) else sql.any_of
+        return connect([map_tests(each, change) for each in test.flatten()])
+    return change(test)
 
 
 def _bind(test: sql.Expr, resolve: Callable[[exp.Column], Reference]) -> Condition:
@@ -66,11 +79,29 @@ def _two_valued(test: sql.Expr) -> sql.Expr:
         return complement(_two_valued(test.this))
     if isinstance(test, exp.NEQ):
         return complement(exp.EQ(this=test.this, expression=test.expression))
+    if isinstance(test, exp.In) and (tuples := _tuples(test)) is not None:
+        return tuples
     operator = test.this if isinstance(test, exp.Escape) else test
     if operator.args.get("negate"):  # NOT LIKE
         operator.set("negate", None)
         return complement(test)
     return test
+
+
+def _tuples(test: exp.In) -> sql.Expr | None:
+    """`(a, b) IN ((1, 2), (3, 4))` as tests of single columns. NULL names the unknown member."""
+    if not isinstance(test.this, exp.Tuple) or not test.expressions:
+        return None
+    width = len(test.this.expressions)
+    if not all(isinstance(x, exp.Tuple) and len(x.expressions) == width for x in test.expressions):
+        return None
+    return sql.any_of(
+        sql.all_of(
+            sql.is_null(a.copy()) if isinstance(b, exp.Null) else sql.equal(a.copy(), b.copy())
+            for a, b in zip(test.this.expressions, row.expressions, strict=True)
+        )
+        for row in test.expressions
+    )
 
 
 def complement(test: sql.Expr) -> sql.Expr:

@@ -1,6 +1,7 @@
 """Parsing one SQL expression, and refusing what has no place in a cube."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -91,7 +92,11 @@ def with_values(text: str, values: Sequence[object]) -> str:
     if len(marks) != len(values):
         raise StarcubeError(f"`{text}` has {len(marks)} `?` for {len(values)} values")
     for mark, value in reversed(list(zip(marks, values, strict=True))):
-        text = text[: mark.start] + sql.render(_constant(value)) + text[mark.end + 1 :]
+        before, constant, after = text[: mark.start], _constant(value), text[mark.end + 1 :]
+        written = sql.render(constant)
+        if isinstance(constant, exp.Tuple) and before.rstrip()[-1:] + after.lstrip()[:1] == "()":
+            written = written[1:-1]  # IN (?)
+        text = before + written + after
     return text
 
 
@@ -127,7 +132,10 @@ def abridged(text: str) -> str:
     return text if len(text) <= 120 else text[:117] + "..."
 
 
-def _constant(value: object) -> sql.Expr:
+def _constant(value: Any) -> sql.Expr:
+    value = getattr(value, "value", value) if hasattr(value, "path") else value  # a member
+    if str(getattr(value, "dtype", "")) == "datetime64[ns]":  # which would become an integer
+        value = value.astype("datetime64[us]")
     if hasattr(value, "tolist"):  # NumPy and pandas
         value = value.tolist()
     if isinstance(value, list | tuple | set | frozenset | range):

@@ -8,11 +8,11 @@ from sqlglot import exp
 from cube.measures.aggregates import TextError
 from cube.measures.formula import cells
 from cube.schema import Schema
-from cube.star.describers import Describer, Expressions, Linked
-from cube.star.scope import ForeignKey, Scope, Unmatched, misfit
+from cube.star.linking import BoundLink
+from cube.star.scope import ForeignKey, Unmatched, misfit
 from cube.star.star import Star
 from warehouse import sql
-from warehouse.errors import at, counted
+from warehouse.errors import StarcubeError, at, counted
 
 _IS_NUMBER = "isfinite(TRY_CAST(x AS DOUBLE))"
 
@@ -50,20 +50,18 @@ def check(schema: Schema) -> Findings:
                 seen.add(key.label)
                 key.source.integrity.finds_every_row(key)
                 _record(findings, key, key.unmatched())
-        for dimension, describers in star.describers.items():
-            for describer in describers:
-                _check_fields(describer, star.facts)
-            if dimension not in star.links:
-                _count_unknown(findings, star, dimension)
+        for dimension in star.dimensions.values():
+            _check_dimension(findings, star, dimension)
         _check_measures(schema, star)
     return findings
 
 
 def _foreign_keys(star: Star) -> Iterator[ForeignKey]:
     yield from star.facts.joins.values()
-    for link in star.links.values():
-        yield from link.target.joins.values()
-        yield link
+    for dimension in star.dimensions.values():
+        if dimension.table:
+            yield from dimension.table.key.target.joins.values()
+            yield dimension.table.key
 
 
 def _record(findings: Findings, key: ForeignKey, unmatched: Unmatched) -> None:
@@ -73,19 +71,39 @@ def _record(findings: Findings, key: ForeignKey, unmatched: Unmatched) -> None:
         findings.complete.append(key.label)
 
 
-def _check_fields(describer: Describer, scope: Scope) -> None:
-    if isinstance(describer, Linked):
-        for each in describer.describers:
-            _check_fields(each, describer.key.target)
-    elif isinstance(describer, Expressions):
-        for name, (_, place) in describer.texts.items():
-            expression = describer.expression(name)
-            if not isinstance(expression, exp.Column):
-                every_value = sql.fill("max(hash(x))", x=sql.column("value"))
-                with at(place):
-                    scope.tables.engine.rows(
-                        sql.select([every_value], scope.select({"value": expression}))
-                    )
+def _check_dimension(findings: Findings, star: Star, dimension: BoundLink) -> None:
+    if own := dimension.expressions:
+        for name, (_, place) in own.texts.items():
+            if not isinstance(expression := own.expression(name), exp.Column):
+                _evaluate(star, own.scope.select({"value": expression}), place)
+    if calendar := dimension.calendar:
+        endless = sql.fill("bool_or(isinf(x))", x=sql.column("value"))
+        with at(dimension.link.place):
+            if star.engine.rows(
+                sql.select([endless], calendar.scope.select({"value": calendar.day()}))
+            )[0][0]:
+                raise StarcubeError(
+                    "a date is infinity; make it null, as in nullif(day, 'infinity')"
+                )
+    for name in sorted(dimension.computed):
+        _evaluate(
+            star,
+            sql.select({"value": sql.column(name)}, star.rows([name])),
+            dimension.link.dimension.place,
+        )
+    if dimension.parent_child:
+        dimension.parent_child.paths  # noqa: B018 - raises on a cycle
+    if dimension.bridge:
+        entry = dimension.bridge.entry
+        if any((unmatched := entry.unmatched())[:2]):
+            findings.gaps.append(Gap(entry.label, entry.source.table, *unmatched))
+    elif not dimension.table:
+        _count_unknown(findings, star, dimension.name)
+
+
+def _evaluate(star: Star, values: sql.Expr, place: str) -> None:
+    with at(place):
+        star.engine.rows(sql.select([sql.fill("max(hash(x))", x=sql.column("value"))], values))
 
 
 def _count_unknown(findings: Findings, star: Star, dimension: str) -> None:

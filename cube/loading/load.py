@@ -6,14 +6,14 @@ from pathlib import Path
 from time import perf_counter
 
 from cube.loading.checks import Gap, check
-from cube.model.definitions import Model
+from cube.model.definitions import ModelDefinition
 from cube.schema import MODEL_ENTRY, Schema, stored_model
 from cube.sources.manifest import Manifest, stamp
 from cube.star.scope import Integrity
 from cube.tuning.tune import Limits, Tuner
 from warehouse.errors import StarcubeError
 from warehouse.reading.tables import load_tables
-from warehouse.storage import ownership
+from warehouse.storage import catalog, ownership
 from warehouse.storage.cache import Cache
 from warehouse.storage.files import file_errors
 from warehouse.storage.identity import refuse_pending_log
@@ -49,7 +49,7 @@ class Report:
 
 def load(
     path: Path,
-    model: Model,
+    model: ModelDefinition,
     folder: Path,
     *,
     progress: Progress,
@@ -60,10 +60,12 @@ def load(
     started, report = perf_counter(), Report()
     with writing(path, memory_limit=memory_limit) as writer:
         with writer.change() as draft:
+            additions = ownership.additions(draft, model.tables)
             report.notes += ownership.make_room(draft, model.tables)
             report.tables = load_tables(draft, list(model.tables.values()), folder, progress)
             progress("Checking keys and measures")
             report.gaps, complete = check(Schema(model, draft, Integrity()))
+            report.notes += ownership.restore(draft, additions)
             ownership.claim(draft, model.tables)
             draft.entries[MODEL_ENTRY] = model.document
             progress("Saving")
@@ -109,7 +111,13 @@ def _tune(
     limits: Limits | None,
 ) -> None:
     model, cache = stored_model(snapshot), Cache(snapshot.path)
-    manifest, label = Manifest(complete, {}), stamp(snapshot.identity, model.document)
+    label = stamp(snapshot.identity, model.document)
+    manifest = Manifest(complete, {}, label)
+    kinds = catalog.relations(snapshot.engine)
+    if views := [name for name in model.tables if kinds.get(name) == "VIEW"]:
+        raise StarcubeError(
+            f"'{views[0]}' is now a view, whose rows can change unseen by aggregates"
+        )
     with file_errors(f"write to {cache.folder}"):
         cache.publish(label, manifest)
         cache.keep_only([])

@@ -24,7 +24,7 @@ _SPREADS = {
     "stddev_pop": f"sqrt({_POPULATION})",
 }
 _INTERPOLATED = ("median", "percentile_cont")
-_COMMON_SCALARS = frozenset({"prior", "round", "abs", "sqrt", "ln", "exp", "now", "nullif"})
+_COMMON_SCALARS = frozenset({"round", "abs", "sqrt", "ln", "exp", "now", "nullif"})
 _AGGREGATE_MACROS = frozenset({"geomean", "geometric_mean", "wavg", "weighted_avg"})
 
 
@@ -37,7 +37,7 @@ class TextError(StarcubeError):
 
 
 def is_aggregate(node: sql.Expr) -> bool:
-    if isinstance(node, exp.Filter | exp.WithinGroup | exp.AggFunc):
+    if isinstance(node, exp.Filter | exp.WithinGroup | exp.IgnoreNulls | exp.AggFunc):
         return True
     name = function_name(node) if isinstance(node, exp.Anonymous) else None
     return name is not None and name not in _COMMON_SCALARS and name in _engine_aggregates()
@@ -113,6 +113,10 @@ def _over_inputs(aggregate: sql.Expr, star: Star) -> sql.Expr:
         reference = star.resolve(node)
         if not reference.is_field:
             return sql.column(reference.name)
+        if reference.name in star.bridged:
+            raise StarcubeError(
+                f"a fact has many of '{reference.name}', so no aggregate can read it"
+            )
         value = sql.column(value_of(reference.name))
         path = star.fields[reference.name].path
         counted = isinstance(node.parent, exp.Distinct) and isinstance(

@@ -7,17 +7,28 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from cube.language.parse import abridged, dotted_name, function_name, parse_expression, rewrite
+from cube.measures import functions
 from cube.measures.aggregates import is_aggregate, split_aggregate
-from cube.measures.formula import Apply, Cell, Formula, Shift, Shifted, Terms, operands, walk
+from cube.measures.formula import (
+    Across,
+    Apply,
+    Cell,
+    Formula,
+    Rank,
+    Running,
+    Terms,
+    Timed,
+    operands,
+    walk,
+)
 from cube.model.definitions import Measure
-from cube.star.calendar import HIERARCHIES
+from cube.model.number_format import NumberFormat
 from cube.star.star import Star
 from warehouse import sql
 from warehouse.errors import EngineError, StarcubeError, at, find_name, require_name, unknown_name
 
 MOST_TERMS = 2000
 MOST_REFERENCES_DEEP = 30
-MOST_PERIODS = 10_000
 
 
 class BoundMeasure(NamedTuple):
@@ -94,15 +105,13 @@ class Binder:
         self, star: Star, measure: Measure, own: Mapping[str, BoundMeasure], trail: tuple[str, ...]
     ) -> BoundMeasure:
         expression = parse_expression(measure.sql)
-        if isinstance(expression, exp.Column):  # another name for a measure keeps its format
-            target = self.reference(star, expression, own, trail)
-            number_format = measure.format or target.definition.format
-            return target._replace(definition=measure._replace(format=number_format))
         formula = _formula(
             expression, star, lambda column: self.reference(star, column, own, trail).formula
         )
         if sum(1 for _ in islice(walk(formula), MOST_TERMS + 1)) > MOST_TERMS:
             raise StarcubeError(f"`{abridged(measure.sql)}` expands to over {MOST_TERMS:,} terms")
+        if measure.format is None:
+            measure = measure._replace(format=self._natural_format(expression, star, own, trail))
         if isinstance(formula, Cell):
             return BoundMeasure(measure, formula, formula.part.type)
         try:
@@ -111,14 +120,25 @@ class Binder:
             raise StarcubeError(f"cannot compute `{abridged(measure.sql)}`: {error}") from None
         return BoundMeasure(measure, formula, type_name)
 
+    def _natural_format(
+        self, node: sql.Expr, star: Star, own: Mapping[str, BoundMeasure], trail: tuple[str, ...]
+    ) -> NumberFormat | None:
+        """Last year's revenue is shown as revenue is, and a share as a percentage."""
+        if isinstance(node, exp.Column):
+            return self.reference(star, node, own, trail).definition.format
+        if not functions.is_function(node):
+            return None
+        if written := functions.FORMATS.get(function_name(node) or ""):
+            return NumberFormat.parse(written)
+        return self._natural_format(next(node.iter_expressions()), star, own, trail)
+
 
 def _formula(node: sql.Expr, star: Star, lookup: Callable[[exp.Column], Formula]) -> Formula:
     node = node.unnest() if isinstance(node, exp.Paren) else node
     if isinstance(node, exp.Column):
         return lookup(node)
-    if function_name(node) == "prior":
-        measure, shift = _shift(node, star)
-        return Shifted(_formula(measure, star, lookup), shift)
+    if functions.is_function(node):
+        return functions.call(node, star, lambda inner: _formula(inner, star, lookup))
     if is_aggregate(node):
         return split_aggregate(node.copy(), star)
     if isinstance(node, exp.Add | exp.Sub):
@@ -144,7 +164,7 @@ def _is_operand(node: sql.Expr) -> bool:
 
 
 def _reads_facts(node: sql.Expr) -> bool:
-    return isinstance(node, exp.Column) or function_name(node) == "prior" or is_aggregate(node)
+    return isinstance(node, exp.Column) or functions.is_function(node) or is_aggregate(node)
 
 
 def _depends_on_facts(node: sql.Expr) -> bool:
@@ -157,27 +177,6 @@ def _only_scales(template: sql.Expr) -> bool:
     return isinstance(template, exp.Neg | exp.Div) and isinstance(template.this, exp.Column)
 
 
-def _shift(call: sql.Expr, star: Star) -> tuple[sql.Expr, Shift]:
-    usage = "prior takes a measure, a calendar level and at will a number: prior(m, time.year, 2)"
-    arguments = call.expressions
-    if len(arguments) not in (2, 3) or not isinstance(arguments[1], exp.Column):
-        raise StarcubeError(usage)
-    if len(arguments) == 3 and not arguments[2].is_int:
-        raise StarcubeError(usage)
-    periods = int(arguments[2].to_py()) if len(arguments) == 3 else 1
-    if abs(periods) > MOST_PERIODS:
-        raise StarcubeError(f"prior looks at most {MOST_PERIODS:,} periods away")
-    levels = [
-        calendar.name(level)
-        for calendar in star.calendars.values()
-        for hierarchy in HIERARCHIES.values()
-        for level in hierarchy
-    ]
-    name = dotted_name(arguments[1])
-    level = star.fields[require_name("calendar level", name, levels, within=star.facts.label)]
-    return arguments[0], Shift(level.dimension, level.short_name, periods)
-
-
 def _typed_nulls(formula: Formula) -> sql.Expr:
     """SQL of the formula's type that reads nothing."""
     values = [_typed_nulls(each) for each in operands(formula)]
@@ -188,4 +187,8 @@ def _typed_nulls(formula: Formula) -> sql.Expr:
             return formula.over(values)
         case Terms():
             return formula.over(*values)
+        case Rank():
+            return sql.cast(exp.Null(), "BIGINT")
+        case Across() | Running(formula=Apply() | Terms() | Timed() | Rank() | Across()):
+            return sql.scalar(sql.select([sql.call(formula.function, *values)]))
     return values[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlglot import exp
 
@@ -43,33 +43,77 @@ class Terms(NamedTuple):
         return operator(this=sql.paren(left), expression=sql.paren(right))
 
 
-class Shift(NamedTuple):
-    """Each fact moved some periods later on a calendar."""
+class Step(NamedTuple):
+    """From the days that a cell stands for, to the days whose facts it reads.
 
-    dimension: str
-    unit: str
-    periods: int
+    shift       the days `periods` units earlier
+    comparable  those of the days that have data, and would have data after that shift
+    to_date     from the start of the unit to the last of the days
+    window      the last `periods` units
+    each        likewise, as a cell for each of them
+    first/last  the first or last of the days that has facts; with `level`, for each member
+    """
+
+    kind: Literal["shift", "comparable", "to_date", "window", "each", "first", "last"]
+    dimension: str | None = None
+    """None for the calendar that the query uses."""
+    unit: str | None = None
+    """None for the cell's own."""
+    periods: int = 0
+    level: str | None = None
 
 
-class Shifted(NamedTuple):
-    """A formula over shifted facts."""
+class Timed(NamedTuple):
+    """A formula over the facts of other days."""
 
     formula: Formula
-    shift: Shift
+    step: Step
 
 
-Formula = Cell | Apply | Terms | Shifted
+class Across(NamedTuple):
+    """An aggregate of a formula's values in the cells that a step makes."""
+
+    formula: Formula
+    step: Step
+    function: str
+
+
+class Total(NamedTuple):
+    """A formula at a total above the cell: the grand total, the ancestor at `level`, or the
+    total that still tells apart the fields in `kept`.
+    """
+
+    formula: Formula
+    level: str | None = None
+    kept: frozenset[str] = frozenset()
+
+
+class Rank(NamedTuple):
+    """A formula's rank among the rows; with `level`, among those under the same member."""
+
+    formula: Formula
+    level: str | None = None
+
+
+class Running(NamedTuple):
+    """An aggregate of a formula over the rows so far."""
+
+    formula: Formula
+    function: str = "sum"
+
+
+Formula = Cell | Apply | Terms | Timed | Across | Total | Rank | Running
 
 
 def operands(formula: Formula) -> tuple[Formula, ...]:
     match formula:
+        case Cell():
+            return ()
         case Apply():
             return formula.operands
         case Terms():
             return formula.left, formula.right
-        case Shifted():
-            return (formula.formula,)
-    return ()
+    return (formula.formula,)
 
 
 def walk(formula: Formula) -> Iterator[Formula]:

@@ -22,10 +22,30 @@ class FieldDefinition(NamedTuple):
 
     name: str
     sql: str
-    caption: str | None
-    order: str | None
+    caption: str | None = None
+    order: str | None = None
+    ragged: bool = False
+    description: str = ""
+    place: str = ""
+
+
+class ComputedAttribute(NamedTuple):
+    name: str
+    measure: str
+    cube: str
+    bands: tuple[str, ...]
     description: str
     place: str
+
+
+class CalendarDefinition(NamedTuple):
+    date: str | None = None
+    """The date's SQL; None where a cube's link gives it."""
+    time_zone: str | None = None
+    fiscal_start: int | None = None
+    named_by: str = "end"
+    weeks: tuple[int, ...] | None = None
+    week_start: str = "monday"
 
 
 class Dimension(NamedTuple):
@@ -35,10 +55,23 @@ class Dimension(NamedTuple):
     joins: tuple[Join, ...]
     hierarchies: dict[str, tuple[FieldDefinition, ...]]
     attributes: tuple[FieldDefinition, ...]
-    calendar: str | bool
-    """The date's SQL; True where a cube's link gives the date; False for no calendar."""
+    computed: tuple[ComputedAttribute, ...]
+    calendar: CalendarDefinition | None
+    parent: str | None
     description: str
     place: str
+
+    @property
+    def first_hierarchy(self) -> tuple[FieldDefinition, ...]:
+        return next(iter(self.hierarchies.values()), ())
+
+
+class BridgeDefinition(NamedTuple):
+    """A table of pairs: `source` holds the fact's key, and `target` the dimension's."""
+
+    table: str
+    source: str
+    target: tuple[str, ...]
 
 
 class Link(NamedTuple):
@@ -47,6 +80,9 @@ class Link(NamedTuple):
     name: str
     dimension: Dimension
     key: tuple[str, ...]
+    level: str | None
+    """The facts' grain, if it is coarser than the dimension's."""
+    bridge: BridgeDefinition | None
     place: str
 
 
@@ -69,7 +105,7 @@ class CubeDefinition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelDefinition:
     tables: dict[str, TableSource]
     dimensions: dict[str, Dimension]
     cubes: dict[str, CubeDefinition]

@@ -57,6 +57,18 @@ class Node:
                 self[name].fail(f"'{name}' and '{seen[name.lower()]}' differ only in case")
         return {name: self[name] for name in self._mapping()}
 
+    def undotted(self) -> dict[str, Node]:
+        """Likewise, for names that queries join with dots."""
+        entries = self.named()
+        for name, entry in entries.items():
+            if "." in name or name.startswith("#"):
+                entry.fail(f"the name '{name}' may not hold a dot, or start with #")
+        return entries
+
+    @property
+    def description(self) -> str:
+        return self["description"].optional_text() or ""
+
     def each(self) -> list[Node]:
         """A list's items; a single value is a list of one."""
         if isinstance(self.value, list | tuple):

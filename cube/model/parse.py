@@ -3,35 +3,37 @@
 from collections.abc import Collection
 
 from cube.model.definitions import (
+    BridgeDefinition,
     CubeDefinition,
     Dimension,
-    FieldDefinition,
-    Join,
     Link,
     Measure,
-    Model,
+    ModelDefinition,
 )
+from cube.model.dimensions import parse_dimension, parse_joins
 from cube.model.document import Node
 from cube.model.number_format import NumberFormat
 from warehouse.errors import at, require_name
 from warehouse.reading.source import TableSource
 
-MAIN_HIERARCHY = "main"
+IN_MEMORY = "(data frame)"
+"""In a stored model, the path of a table that came from Python."""
 
 
-def parse_model(root: Node) -> Model:
+def parse_model(root: Node) -> ModelDefinition:
     root.only("tables", "dimensions", "cubes")
     tables = {name: _table(name, node) for name, node in root["tables"].named().items()}
     if not tables:
         root.fail("a model needs `tables`")
     dimensions = {
-        name: _dimension(name, node, tables) for name, node in _undotted(root["dimensions"]).items()
+        name: parse_dimension(name, node, tables, root["cubes"].named())
+        for name, node in root["dimensions"].undotted().items()
     }
     cubes = {
         name: _cube(name, node, tables, dimensions)
-        for name, node in _undotted(root["cubes"]).items()
+        for name, node in root["cubes"].undotted().items()
     }
-    return Model(tables, dimensions, cubes, root.value)
+    return ModelDefinition(tables, dimensions, cubes, root.value)
 
 
 def _table(name: str, node: Node) -> TableSource:
@@ -39,60 +41,7 @@ def _table(name: str, node: Node) -> TableSource:
     paths, query = node["path"].texts(), node["sql"].optional_text()
     if bool(paths) == bool(query):
         node.fail("a table needs either a path or `sql`")
-    return TableSource(name, paths, query, node["encoding"].optional_text(), node.place)
-
-
-def _dimension(name: str, node: Node, tables: Collection[str]) -> Dimension:
-    node.only(
-        "table", "key", "joins", "levels", "hierarchies", "attributes", "calendar", "description"
-    )
-    table = node["table"].one_of("table", tables) if node["table"].value else None
-    key = node["key"].texts()
-    if table and not key:
-        node.fail("a dimension with a table needs a `key`")
-    if not table and (key or node["joins"].value):
-        node.fail("a dimension with `key` or `joins` needs a `table`")
-    calendar = node["calendar"].value
-    if not isinstance(calendar, bool):
-        calendar = node["calendar"].optional_text() or False
-    if table and calendar is True:
-        node["calendar"].fail(f"name the date column of table '{table}'")
-    listed = {MAIN_HIERARCHY: node["levels"]} | node["hierarchies"].named()
-    hierarchies = {label: _fields(levels) for label, levels in listed.items() if levels.value}
-    attributes = _fields(node["attributes"])
-    names = [each.name.lower() for fields in (*hierarchies.values(), attributes) for each in fields]
-    if repeated := [each for each in names if names.count(each) > 1]:
-        node.fail(f"'{repeated[0]}' names two levels or attributes")
-    if not names and not calendar:
-        node.fail("a dimension needs `levels`, `attributes` or a `calendar`")
-    joins = _joins(node["joins"], tables)
-    return Dimension(
-        name, table, key, joins, hierarchies, attributes, calendar, _description(node), node.place
-    )
-
-
-def _fields(node: Node) -> tuple[FieldDefinition, ...]:
-    fields = []
-    for name, entry in _undotted(node).items():
-        entry = entry.long_form("sql", "caption", "order", "description")
-        caption, order = entry["caption"].optional_text(), entry["order"].optional_text()
-        expression = entry["sql"].optional_text() or name
-        fields.append(
-            FieldDefinition(name, expression, caption, order, _description(entry), entry.place)
-        )
-    return tuple(fields)
-
-
-def _joins(node: Node, tables: Collection[str]) -> tuple[Join, ...]:
-    joins = []
-    for entry in node.each():
-        entry.only("table", "using", "on", "as")
-        table = entry["table"].one_of("table", tables)
-        using, on = entry["using"].texts(), entry["on"].optional_text()
-        if bool(using) == bool(on):
-            entry.fail("a join needs either `using` or `on`")
-        joins.append(Join(table, entry["as"].optional_text() or table, using, on, entry.place))
-    return tuple(joins)
+    return TableSource(name, paths, query, node["encoding"].optional_text(), place=node.place)
 
 
 def _cube(
@@ -101,31 +50,46 @@ def _cube(
     node.only("table", "joins", "dimensions", "measures", "description")
     table = node["table"].one_of("table", tables)
     links = {
-        role: _link(role, entry, dimensions)
-        for role, entry in _undotted(node["dimensions"]).items()
+        role: _link(role, entry, tables, dimensions)
+        for role, entry in node["dimensions"].undotted().items()
     }
     measures = {
-        label: _measure(label, entry) for label, entry in _undotted(node["measures"]).items()
+        label: _measure(label, entry) for label, entry in node["measures"].undotted().items()
     }
     if not measures:
         node.fail("a cube needs `measures`")
-    joins = _joins(node["joins"], tables)
-    return CubeDefinition(name, table, joins, links, measures, _description(node), node.place)
+    joins = parse_joins(node["joins"], tables)
+    return CubeDefinition(name, table, joins, links, measures, node.description, node.place)
 
 
-def _link(role: str, node: Node, dimensions: dict[str, Dimension]) -> Link:
-    node = node.long_form("key", "dimension")
+def _link(role: str, node: Node, tables: Collection[str], dimensions: dict[str, Dimension]) -> Link:
+    node = node.long_form("key", "dimension", "level", "bridge")
     with at(node.place):
         wanted = node["dimension"].optional_text() or role
         dimension = dimensions[require_name("dimension", wanted, dimensions)]
-    key = node["key"].texts()
-    if dimension.table and len(key) != len(dimension.key):
-        node.fail(f"give the fact's columns that hold the key ({', '.join(dimension.key)})")
-    if dimension.calendar is True and len(key) != 1:
+    key, level, bridge = node["key"].texts(), node["level"].optional_text(), None
+    dated = dimension.calendar is not None and bool(level or not dimension.calendar.date)
+    if node["bridge"].value:
+        entry = node["bridge"].only("table", "from", "to")
+        table, target = entry["table"].one_of("table", tables), entry["to"].texts()
+        bridge = BridgeDefinition(table, entry["from"].text(), target)
+        if (
+            level
+            or dimension.parent
+            or len(key) != 1
+            or len(target) != len(dimension.key)
+            or not target
+        ):
+            node.fail("a bridge leads from one fact column, `key`, `to` the key of a plain table")
+    elif dated and len(key) != 1:
         node.fail("give the fact's column that holds the date")
-    if key and not dimension.table and dimension.calendar is not True:
+    elif dimension.table and not dated and (not key if level else len(key) != len(dimension.key)):
+        node.fail(
+            f"give the fact's columns that hold the key ({level or ', '.join(dimension.key)})"
+        )
+    elif (key or level) and not dimension.table and not dated:
         node.fail(f"'{dimension.name}' has no table, so there is nothing to link: leave this empty")
-    return Link(role, dimension, key, node.place)
+    return Link(role, dimension, key, level, bridge, node.place)
 
 
 def _measure(name: str, node: Node) -> Measure:
@@ -135,16 +99,4 @@ def _measure(name: str, node: Node) -> Measure:
     written = node["format"].optional_text()
     with at(node["format"].place):
         number_format = NumberFormat.parse(written) if written else None
-    return Measure(name, node["sql"].text(), number_format, _description(node), node.place)
-
-
-def _undotted(node: Node) -> dict[str, Node]:
-    entries = node.named()
-    for name, entry in entries.items():
-        if "." in name:
-            entry.fail(f"the name '{name}' may not hold a dot")
-    return entries
-
-
-def _description(node: Node) -> str:
-    return node["description"].optional_text() or ""
+    return Measure(name, node["sql"].text(), number_format, node.description, node.place)

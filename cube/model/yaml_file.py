@@ -17,6 +17,10 @@ _MERGE = "tag:yaml.org,2002:merge"
 
 
 def read_yaml(path: Path) -> Node:
+    if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx", ".duckdb"):
+        raise StarcubeError(
+            f"{path} is data, and a model is needed here: a YAML file that names it"
+        )
     with file_errors(f"read the model {path}"), path.open("rb") as file:
         raw = file.read(MOST_BYTES + 1)
     if len(raw) > MOST_BYTES:

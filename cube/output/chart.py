@@ -8,7 +8,6 @@ from plotly.colors import qualitative
 from plotly.subplots import make_subplots
 
 from cube.output.grid import Grid, Heading, is_number
-from cube.star.calendar import HIERARCHIES
 from cube.star.fields import Field
 from cube.views.result import Result
 from warehouse.errors import StarcubeError
@@ -20,15 +19,11 @@ def figure(result: Result, kind: str | None) -> Any:
     """Totals are left out. By default time runs along lines, and all else stands in bars."""
     if kind not in (None, *KINDS):
         raise StarcubeError(f"no chart kind '{kind}'. Choose from: {', '.join(KINDS)}")
-    grid = Grid(result)
-    shape, count = grid.shape, len(grid.shape.measures)
-    rows = [row for row in range(len(grid.rows)) if not grid.is_total_row(row)]
-    columns = [column for column in range(len(grid.columns)) if not grid.is_total_column(column)]
-    down = dict(zip(rows, _names([grid.rows[i] for i in rows], shape.rows), strict=True))
-    across = dict(
-        zip(columns, _names([grid.columns[i] for i in columns], shape.columns), strict=True)
-    )
-    turned = bool(shape.columns) and (not shape.rows or _is_time(shape.columns))
+    shape = result.shape._replace(measures_at=None)
+    grid, count = Grid(result._replace(shape=shape)), len(shape.measures)
+    down = _names(grid.rows.headings, len(grid.rows.levels))
+    across = _names(grid.columns.headings[::count], len(shape.columns))
+    turned = bool(shape.columns) and (not grid.rows.levels or _is_time(shape.columns))
     points, series = (across, down) if turned else (down, across)
     along_time = _is_time(shape.columns if turned else shape.rows) and len(points) > 2
     trace = go.Scatter if (kind or ("line" if along_time else "bar")) == "line" else go.Bar
@@ -52,15 +47,18 @@ def figure(result: Result, kind: str | None) -> Any:
 
 
 def _is_time(edge: tuple[Field, ...]) -> bool:
-    return bool(edge) and all(field.hierarchy in HIERARCHIES for field in edge)
+    return bool(edge) and all(field.hierarchy in ("calendar", "iso", "fiscal") for field in edge)
 
 
-def _names(headings: list[Heading], edge: tuple[Field, ...]) -> list[str]:
-    """The shortest endings of the members' paths that tell them apart."""
-    paths = [heading.labels(len(edge)) for heading in headings]
-    names = [""] * len(paths)
-    for depth in range(1, len(edge) + 1):
-        names = [" / ".join(path[-depth:]) for path in paths]
-        if len(set(names)) == len(names):
+def _names(headings: list[Heading], depth: int) -> dict[int, str]:
+    """For all but totals, the shortest endings of their paths that tell them apart."""
+    kept = [(i, each) for i, each in enumerate(headings) if not each.is_total]
+    paths = {
+        i: [x.strip() for x in each.labels[:depth] if x] for i, each in kept or enumerate(headings)
+    }
+    names = dict.fromkeys(paths, "")
+    for length in range(1, depth + 1):
+        names = {position: " / ".join(path[-length:]) for position, path in paths.items()}
+        if len(set(names.values())) == len(names):
             break
-    return [escape(name, quote=False) for name in names]
+    return {position: escape(name, quote=False) for position, name in names.items()}

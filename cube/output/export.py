@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from cube.views.resolve import TOTAL_OVER
-from cube.views.result import Result
+from cube.views.result import TOTAL_OVER, Result
 from warehouse import sql
 from warehouse.engine import Engine
 from warehouse.errors import StarcubeError

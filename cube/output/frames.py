@@ -5,33 +5,32 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from cube.output.grid import TOTAL, UNKNOWN, Grid, Heading
-from cube.star.fields import Field
+from cube.arrays.arrow import python_values
+from cube.output.grid import SUMMED, Edge, Grid
 from cube.views.result import Result
 
 
 def tidy_frame(result: Result) -> pd.DataFrame:
     """Decimal measures become floats, which pandas can compute with; integers stay integers."""
     table = _with_floats(result).tidy()
-    frame: pd.DataFrame = table.to_pandas()
-    for name in table.column_names:
-        if pa.types.is_integer(table[name].type) and table[name].null_count:
-            frame[name] = table[name].to_pandas(integer_object_nulls=True).convert_dtypes()
-    return frame
+    return pd.DataFrame({name: _series(table[name]) for name in table.column_names})
 
 
 def pivot_frame(result: Result) -> pd.DataFrame:
     grid = Grid(_with_floats(result))
-    shape = grid.shape
-    names: list[str | None] = [field.name for field in shape.columns]
-    across = [_key(heading, shape.columns) for heading in grid.columns] if names else [()]
-    if len(shape.measures) > 1 or not names:
-        across = [(*key, measure) for key in across for measure in shape.measures]
-        names.append(None)
-    down = [_key(heading, shape.rows) for heading in grid.rows]
-    index = _index(down, [field.name for field in shape.rows]) if shape.rows else None
-    frame = pd.DataFrame(grid.values, index=index, columns=_index(across, names), dtype=object)
+    lone = len(grid.measures) == 1 and len(grid.columns.levels) > 1 and not grid.columns.levels[-1]
+    index, columns = _index(grid.rows, 0), _index(grid.columns, lone)
+    frame = pd.DataFrame(grid.values, index=index, columns=columns, dtype=object)
     return frame.where(frame.notna(), float("nan")).infer_objects()
+
+
+def _series(column: pa.ChunkedArray) -> Any:
+    if pa.types.is_integer(column.type) and column.null_count:
+        return column.to_pandas(integer_object_nulls=True).convert_dtypes()
+    try:
+        return column.to_pandas()
+    except (OverflowError, ValueError):
+        return python_values(column)
 
 
 def _with_floats(result: Result) -> Result:
@@ -44,17 +43,17 @@ def _with_floats(result: Result) -> Result:
     return result._replace(cells=cells)
 
 
-def _key(heading: Heading, edge: tuple[Field, ...]) -> tuple[Any, ...]:
-    labels = heading.labels(len(edge))
-    members = [
-        UNKNOWN if member is None else member if caption is None else label
-        for member, caption, label in zip(heading.members, heading.captions, labels, strict=False)
+def _index(edge: Edge, dropped: int) -> Any:
+    """Members as themselves, where their labels say no more."""
+    depth = len(edge.levels) - dropped
+    keys = [
+        tuple(
+            x if x is not SUMMED and label == str(x) else label
+            for x, label in zip(each.members[:depth], each.labels, strict=False)
+        )
+        for each in edge.headings
     ]
-    return tuple([*members, TOTAL, *[""] * len(edge)][: len(edge)])
-
-
-def _index(keys: list[tuple[Any, ...]], names: list[Any]) -> pd.Index:
-    if len(names) == 1:
-        flat: pd.Index = pd.Index([key[0] for key in keys], name=names[0])
-        return flat
-    return pd.MultiIndex.from_tuples(keys, names=names)
+    names = [title or None for title in edge.titles[:depth]]
+    if depth == 1:
+        return pd.Index([key[0] for key in keys], name=names[0])
+    return pd.MultiIndex.from_tuples(keys, names=names) if depth else None

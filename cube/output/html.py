@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from html import escape
 from itertools import groupby
 
-from cube.output.grid import Grid, abridge
+from cube.output.grid import Grid, Heading, abridge
 from cube.views.result import Result
 
 _STYLE = """<style>
@@ -34,36 +34,33 @@ def table(result: Result, *, head: int | None = None, tail: int = 0) -> str:
     if result.notes:
         lines.append(f"<caption>{'<br>'.join(map(escape, result.notes))}</caption>")
     lines += ["<thead>", *_header(grid), "</thead>", "<tbody>"]
-    count, previous = len(grid.shape.measures), None
-    classes = [' class="total"' * grid.is_total_column(i) for i in range(len(grid.columns))]
-    for row, heading in enumerate(grid.rows):
-        if omitted and row == head:
-            span = len(grid.shape.rows) + len(grid.columns) * count
+    previous: Heading | None = None
+    classes = [' class="total"' * each.is_total for each in grid.columns.headings]
+    for row, heading in enumerate(grid.rows.headings):
+        if omitted and previous and previous.source + 1 == heading.source == head:
+            span = len(grid.rows.levels) + len(classes)
             lines.append(f'<tr><th colspan="{span}">… {omitted:,} more rows</th></tr>')
             previous = None
         shared = heading.shared_with(previous)
-        labels = [""] * shared + heading.labels(len(grid.shape.rows))[shared:]
+        labels = [""] * shared + list(heading.labels[shared:])
         cells = [f'<th scope="row">{escape(label)}</th>' for label in labels]
-        cells += [
-            f"<td{classes[i // count]}>{escape(t)}</td>" for i, t in enumerate(grid.texts(row))
-        ]
-        opening = '<tr class="total">' if grid.is_total_row(row) else "<tr>"
+        cells += [f"<td{c}>{escape(x)}</td>" for c, x in zip(classes, grid.texts(row), strict=True)]
+        opening = '<tr class="total">' if heading.is_total else "<tr>"
         lines.append(f"{opening}{''.join(cells)}</tr>")
         previous = heading
     return "\n".join([*lines, "</tbody>", "</table>"])
 
 
 def _header(grid: Grid) -> Iterator[str]:
-    shape, count = grid.shape, len(grid.shape.measures)
-    for level, field in enumerate(shape.columns):
-        corner = f'<th class="value" colspan="{len(shape.rows)}">{escape(field.name)}</th>'
-        cells = [corner] if shape.rows else []
-        for _, group in groupby(grid.columns, key=lambda each: each.members[: level + 1]):
+    titles = [f'<th scope="col">{escape(title)}</th>' for title in grid.rows.titles]
+    for level, title in enumerate(grid.columns.titles, 1):
+        cells = [f'<th class="value" colspan="{len(titles)}">{escape(title)}</th>'][: len(titles)]
+        if level == len(grid.columns.levels):
+            cells = list(titles)
+        for _, group in groupby(grid.columns.headings, lambda each: each.members[:level]):  # noqa: B023
             run = list(group)
-            label, span = escape(run[0].labels(len(shape.columns))[level]), len(run) * count
-            kind = "span" if span > 1 else "value"
-            cells.append(f'<th scope="col" class="{kind}" colspan="{span}">{label}</th>')
+            label, kind = escape(run[0].labels[level - 1]), "span" if len(run) > 1 else "value"
+            cells.append(f'<th scope="col" class="{kind}" colspan="{len(run)}">{label}</th>')
         yield f"<tr>{''.join(cells)}</tr>"
-    titles = [f'<th scope="col">{escape(field.name)}</th>' for field in shape.rows]
-    names = [f'<th scope="col" class="value">{escape(name)}</th>' for name in shape.measures]
-    yield f"<tr>{''.join(titles + names * len(grid.columns))}</tr>"
+    if not grid.columns.levels:
+        yield f"<tr>{''.join(titles)}<th></th></tr>"

@@ -15,6 +15,7 @@ _SECTIONS = {
     "coded facts": "aggregates",
     "column": "columns",
     "table": "tables",
+    "view": "saved views",
 }
 _MOST_AGGREGATES = 8
 
@@ -33,7 +34,7 @@ def render_listing(entries: Sequence[Entry], width: int) -> str:
         if within and within != owner and section != "columns":
             lines += ["", f"in cube {within}"]
             owner = within
-        lines += ["", section] if section == "tables" else [f"  {section}"]
+        lines += ["", section] if not within else [f"  {section}"]
         lines += _section(section, members, width)
     return "\n".join(map(printable, lines)).lstrip("\n")
 
@@ -55,7 +56,7 @@ def _section(section: str, entries: list[Entry], width: int) -> Iterator[str]:
     else:
         notes = [f"  ({e.description})" if e.description else "" for e in entries]
         pairs = [(e.name, e.definition + note) for e, note in zip(entries, notes, strict=True)]
-        yield from _aligned(pairs, width, 4)
+        yield from _aligned(pairs, width, 2 if section == "saved views" else 4)
 
 
 def _dimensions(entries: list[Entry]) -> Iterator[tuple[str, ...]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import xlsxwriter
 
+from cube.arrays.arrow import python_values
 from cube.output.grid import Grid, is_number
 from cube.views.result import Result
 from warehouse.errors import StarcubeError
@@ -76,27 +77,27 @@ def _write_tidy(sheet: _Sheet, result: Result) -> None:
     own = {name: each.format.for_spreadsheet() for name, each in measures.items() if each.format}
     formats = [own.get(name, "General") for name in tidy.column_names]
     sheet.add_row(tidy.column_names, formats, bold=True)
-    for row in zip(*(column.to_pylist() for column in tidy.columns), strict=True):
+    for row in zip(*map(python_values, tidy.columns), strict=True):
         sheet.add_row(list(row), formats)
     sheet.finish(1, 0)
 
 
 def _write_grid(sheet: _Sheet, grid: Grid) -> None:
-    shape, stub = grid.shape, len(grid.shape.rows)
-    formats = ["General"] * stub + [each.for_spreadsheet() for each in grid.formats] * len(
-        grid.columns
-    )
-    _check_fits(0, len(formats))
-    across = [heading.labels(len(shape.columns)) for heading in grid.columns]
-    for level, field in enumerate(shape.columns):
-        corner = [*[""] * (stub - 1), field.name][:stub]
-        labels = [each[level] for each in across for _ in shape.measures]
-        sheet.add_row(corner + labels, formats, bold=True)
-    titles = [field.name for field in shape.rows]
-    sheet.add_row(titles + list(shape.measures) * len(grid.columns), formats, bold=True)
-    for row, heading in enumerate(grid.rows):
-        sheet.add_row(heading.labels(stub) + grid.values[row], formats, bold=grid.is_total_row(row))
-    sheet.finish(len(shape.columns) + 1, stub)
+    stub, across = len(grid.rows.levels), grid.columns.headings
+    _check_fits(len(grid.values) + len(grid.columns.levels), stub + len(across))
+    general = ["General"] * (stub + len(across))
+    depth = max(len(grid.columns.levels), 1)
+    for level, title in enumerate(grid.columns.titles or [""]):
+        corner = grid.rows.titles if level == depth - 1 else [*[""] * (stub - 1), title][:stub]
+        labels = [each.labels[level] if each.labels else "" for each in across]
+        sheet.add_row(corner + labels, general, bold=True)
+    formats = [each.for_spreadsheet() for each in grid.formats]
+    for row, heading in enumerate(grid.rows.headings):
+        own = [formats[grid.measure_at(row, column)] for column in range(len(across))]
+        sheet.add_row(
+            [*heading.labels, *grid.values[row]], general[:stub] + own, bold=heading.is_total
+        )
+    sheet.finish(depth, stub)
 
 
 def _check_fits(rows: int, columns: int) -> None:

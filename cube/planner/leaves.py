@@ -6,17 +6,20 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from cube.language.conditions import Condition
-from cube.measures.parts import Part
+from cube.measures.parts import Kind, Part
 from cube.planner.lower import Leaf
+from cube.planner.member_map import BITS, MemberMap, bridge_map, position_map, source_column
 from cube.planner.query import MASK, Query
 from cube.planner.scanning import Scanner
-from cube.planner.time_map import TimeMap
+from cube.planner.time_map import TimeMap, tested_column
 from cube.sources.need import Need
 from warehouse import sql
 
+_CELLS = "#cells"
+
 
 class LeafCells(NamedTuple):
-    """A row for each cell: its members, its parts, and its mask if the query has several sets."""
+    """A row for each cell: the query's keys, and the leaf's parts."""
 
     select: exp.Select
     ready: str | None = None
@@ -26,9 +29,9 @@ class LeafCells(NamedTuple):
 def plan_leaf(leaf: Leaf, query: Query, scanner: Scanner) -> LeafCells:
     star = leaf.star
     grouped = tuple(f.name for f in query.fields if any(f.name in each for each in leaf.sets))
-    masks = {each: query.mask(each) for each in leaf.sets}
-    need = Need(grouped, masks, leaf.parts, query.filters)
-    if leaf.shifts:
+    filters = tuple(map(star.localised, query.filters))
+    need = Need(grouped, {each: query.mask(each) for each in leaf.sets}, leaf.parts, filters)
+    if leaf.steps or any(name in query.positions or name in star.bridged for name in grouped):
         return LeafCells(_mapped(leaf, query, scanner, need))
     if reading := scanner.read(star, need):
         extra = [MASK] if len(query.sets) > 1 else []
@@ -41,43 +44,72 @@ def plan_leaf(leaf: Leaf, query: Query, scanner: Scanner) -> LeafCells:
     return LeafCells(_roll_up(leaf, query, grouped, cells, [], merging=True))
 
 
-def _mapped(leaf: Leaf, query: Query, scanner: Scanner, need: Need) -> exp.Select:
-    star, grouped = leaf.star, need.fields
-    tested = sorted({name for each in query.filters for name in each.fields})
-    maps = [
-        TimeMap(star, [each for each in leaf.shifts if each.dimension == name], grouped, tested)
-        for name in dict.fromkeys(each.dimension for each in leaf.shifts)
-    ]
-    # A test waits for the last map that moves something which it reads.
-    stages: list[list[Condition]] = [[] for _ in range(len(maps) + 1)]
-    for condition in query.filters:
-        moving = [index for index, each in enumerate(maps, 1) if each.moves(condition)]
-        stages[max(moving, default=0)].append(condition)
-    later = [condition for stage in stages[1:] for condition in stage]
-    moved = {name for each in maps for name in each.moved}
-    wanted = [*grouped, *(name for each in later for name in sorted(each.fields))]
-    fields = star.with_ancestors([*(n for n in wanted if n not in moved), *(m.grain for m in maps)])
-    inputs = frozenset(name for each in later for name in each.inputs)
-    need = Need(fields, {frozenset(fields): 0}, leaf.parts, tuple(stages[0]), inputs)
-
-    if _merges(leaf) and (reading := scanner.read(star, need)):
-        cells = _from_reading(leaf, need, reading, [])
-    else:
-        cells = _cells(leaf, need, *scanner.scan(star, need))
-    for each, tests in zip(maps, stages[1:], strict=True):
-        replaced = {column for name in each.moved for column in star.fields[name].columns}
-        carried = [name for name in cells.named_selects if name not in replaced]
-        cells = each.apply(cells, carried, tests, scanner.span(star, each.calendar))
-    strays = [name for each in maps for name in each.finest]
-    return _roll_up(leaf, query, grouped, cells, [], merging=_merges(leaf), never_null=strays)
-
-
 def typed_parts(parts: Mapping[Part, str]) -> dict[str, sql.Expr]:
     """A reading's parts, in the types that the star would give them."""
     return {
         name: sql.cast(sql.column(name), "HUGEINT") if part.type == "HUGEINT" else sql.column(name)
         for part, name in parts.items()
     }
+
+
+def _mapped(leaf: Leaf, query: Query, scanner: Scanner, need: Need) -> exp.Select:
+    star = leaf.star
+    timed = [
+        TimeMap(star, str(name), leaf.steps, leaf.sets, need.conditions, query, scanner)
+        for name in dict.fromkeys(step.dimension for step in leaf.steps)
+    ]
+    maps = [each.build() for each in timed]
+    maps += _other_maps(leaf, query, scanner, [n for n in need.fields if not _gives(maps, n)])
+    plain = [name for name in need.fields if not _gives(maps, name)]
+    before = tuple(c for c in need.conditions if not any(each.moves(c) for each in timed))
+    later = [c for c in need.conditions if any(each.defers(c) for each in timed)]
+    tested = {name for each in maps for name in each.tested}
+    read = [n for c in later for n in sorted(c.fields) if tested_column(n) not in tested]
+    fields = star.with_ancestors([*plain, *read, *(name for each in maps for name in each.sources)])
+    inputs = frozenset(name for each in later for name in each.inputs)
+    need = Need(fields, {frozenset(fields): 0}, leaf.parts, before, inputs)
+
+    if _merges(leaf) and (reading := scanner.read(star, need)):
+        cells = _from_reading(leaf, need, reading, [])
+    else:
+        cells = _cells(leaf, need, *scanner.scan(star, need))
+    outputs = {name: sql.column(name, _CELLS) for name in cells.named_selects}
+    joins = []
+    for number, each in enumerate(maps):
+        alias = f"#map{number}"
+        on = [
+            sql.same(sql.column(n, _CELLS), sql.column(source_column(n), alias))
+            for n in each.sources
+        ]
+        joins.append(sql.join(each.relation, alias, on))
+        outputs |= {name: sql.column(name, alias) for name in (*each.targets, *each.tested)}
+    bits = {BITS: sql.add(sql.column(BITS, f"#map{number}") for number in range(len(maps)))}
+    moved = sql.select({**outputs, **bits}, sql.aliased(cells, _CELLS), joins=joins)
+    where = [_after_moving(each, tested) for each in later]
+    return _roll_up(leaf, query, plain, moved, where, merging=_merges(leaf), maps=maps)
+
+
+def _other_maps(
+    leaf: Leaf, query: Query, scanner: Scanner, names: Sequence[str]
+) -> list[MemberMap]:
+    maps = []
+    for dimension in leaf.star.dimensions.values():
+        bridge = dimension.bridge
+        if bridge and (mine := [name for name in names if query.level_of(name) in bridge.fields]):
+            conditions = (*scanner.policy(leaf.star), *query.filters)
+            tests = [c for c in conditions if c.tests_only(bridge.fields)]
+            maps.append(bridge_map(bridge, mine, leaf.sets, tests, query, scanner))
+    chosen = [name for name in names if name in query.positions and not _gives(maps, name)]
+    return maps + [position_map(name, leaf.sets, query, scanner) for name in chosen]
+
+
+def _gives(maps: Sequence[MemberMap], name: str) -> bool:
+    return any(name in each.fields for each in maps)
+
+
+def _after_moving(condition: Condition, tested: set[str]) -> sql.Expr:
+    names = [name for name in condition.fields if tested_column(name) in tested]
+    return sql.substitute(condition.test, {name: sql.column(tested_column(name)) for name in names})
 
 
 def _from_reading(leaf: Leaf, need: Need, reading: str, extra: Sequence[str]) -> exp.Select:
@@ -90,7 +122,10 @@ def _cells(leaf: Leaf, need: Need, rows: sql.Expr, where: list[sql.Expr]) -> exp
     keys = [*_columns(leaf, need.fields), *sorted(need.inputs)]
     if not _merges(leaf):
         inputs = sorted({name for part in leaf.parts for name in part.inputs})
-        return sql.select(sql.columns([*keys, *inputs]), rows, where=where)
+        repeats_matter = any(part.kind is not Kind.DISTINCT for part in leaf.parts)
+        return sql.select(
+            sql.columns([*keys, *inputs]), rows, where=where, distinct=not repeats_matter
+        )
     parts = {column: part.build() for part, column in leaf.parts.items()}
     group = [sql.column(each) for each in keys]
     return sql.select(sql.columns(keys) | parts, rows, where=where, group=group)
@@ -99,43 +134,45 @@ def _cells(leaf: Leaf, need: Need, rows: sql.Expr, where: list[sql.Expr]) -> exp
 def _roll_up(
     leaf: Leaf,
     query: Query,
-    grouped: Sequence[str],
+    plain: Sequence[str],
     relation: sql.Expr,
     where: list[sql.Expr],
     *,
     merging: bool,
-    never_null: Sequence[str] = (),
+    maps: Sequence[MemberMap] = (),
 ) -> exp.Select:
-    """The cells that have facts, in every grouping set."""
+    """The cells that have facts, in every grouping set. The maps have made their own totals."""
+    targets = [column for each in maps for column in each.targets]
+    fixed = [*targets, BITS] if maps else []
+    sets = list(dict.fromkeys(each & set(plain) for each in leaf.sets))
 
     def keys(kept: Iterable[str]) -> list[sql.Expr]:
-        return [sql.column(each) for each in _columns(leaf, (n for n in grouped if n in kept))]
+        return [sql.column(x) for x in (*_columns(leaf, (n for n in plain if n in kept)), *fixed)]
 
-    outputs = sql.columns(_columns(leaf, grouped))
+    outputs = sql.columns([*_columns(leaf, plain), *targets])
+    having = [] if maps or all(sets) else [sql.fill("count(*) > 0")]
     if len(query.sets) > 1:
-        outputs[MASK] = _mask(query, grouped if len(leaf.sets) > 1 else (), leaf)
+        given = [*plain, *(name for each in maps for name in each.fields)]
+        outputs[MASK] = _mask(query, plain if len(sets) > 1 else (), given, mapped=bool(maps))
+        if maps:
+            having.append(sql.is_in(outputs[MASK].copy(), map(query.mask, leaf.sets)))
     for part, column in leaf.parts.items():
         outputs[column] = part.merge(column) if merging else part.build()
-    having = [] if all(leaf.sets) else [sql.fill("count(*) > 0")]
-    for name in never_null:
-        test = "x IS NOT NULL" if len(leaf.sets) == 1 else "grouping(x) = 1 OR x IS NOT NULL"
-        having.append(sql.fill(test, x=sql.column(name)))
-    group = keys(grouped)
-    if len(leaf.sets) > 1:
-        group = [exp.GroupingSets(expressions=[exp.Tuple(expressions=keys(s)) for s in leaf.sets])]
+    group = keys(plain)
+    if len(sets) > 1:
+        group = [exp.GroupingSets(expressions=[exp.Tuple(expressions=keys(each)) for each in sets])]
     return sql.select(outputs, relation, where=where, group=group, having=having)
 
 
-def _mask(query: Query, varying: Sequence[str], leaf: Leaf) -> sql.Expr:
-    """The query's mask, in which a field that the leaf never groups is always summed away."""
-    if len(varying) == len(query.fields):
+def _mask(query: Query, varying: Sequence[str], given: Sequence[str], *, mapped: bool) -> sql.Expr:
+    """The query's mask, in which a field that the leaf does not give is always summed away."""
+    if len(varying) == len(query.fields) and not mapped:
         return exp.Grouping(expressions=[sql.column(each) for each in reversed(varying)])
     bits = [
-        sql.fill("grouping(x) * bit", x=sql.column(field.name), bit=sql.literal(1 << index))
-        for index, field in enumerate(query.fields)
-        if field.name in varying
+        sql.fill("grouping(x) * bit", x=sql.column(name), bit=sql.literal(query.bits([name])))
+        for name in varying
     ]
-    return sql.add([sql.literal(query.mask(varying or leaf.sets[0])), *bits])
+    return sql.add([sql.literal(query.mask(given)), *bits, *([sql.column(BITS)] if mapped else [])])
 
 
 def _columns(leaf: Leaf, fields: Iterable[str]) -> list[str]:

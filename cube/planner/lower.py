@@ -1,16 +1,33 @@
 """Lowering formulas to leaves, and to SQL over the leaves' columns."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
 
 from sqlglot import exp
 
-from cube.measures.formula import Apply, Cell, Formula, Shift, Shifted, Terms, operands
+from cube.measures.formula import (
+    Across,
+    Apply,
+    Cell,
+    Formula,
+    Rank,
+    Running,
+    Step,
+    Terms,
+    Timed,
+    Total,
+    operands,
+    walk,
+)
 from cube.measures.parts import Kind, Part
 from cube.planner.query import MASK, GroupingSet, Query
 from cube.star.star import Star
 from warehouse import sql, types
+from warehouse.errors import StarcubeError
 
-Shifts = tuple[Shift, ...]
+Steps = tuple[Step, ...]
 
 
 @dataclass
@@ -18,7 +35,7 @@ class Leaf:
     """The parts that one scan of one cube gives, under one member map."""
 
     star: Star
-    shifts: Shifts
+    steps: Steps
     sets: tuple[GroupingSet, ...]
     """Those of the query's grouping sets that the cube can answer."""
     lacks: list[str]
@@ -27,88 +44,211 @@ class Leaf:
     """Each part's column."""
 
 
-def lower(query: Query) -> tuple[list[Leaf], dict[str, sql.Expr]]:
-    lowering = _Lowering(query)
-    values = {name: lowering.value(formula, ()) for name, formula in query.formulas.items()}
-    return list(lowering.leaves.values()), values
+class Nested(NamedTuple):
+    """A query with finer cells, whose one formula is aggregated into a column of this query."""
+
+    query: Query
+    function: str
+    column: str
 
 
-class _Lowering:
+class Lowering:
+    """`values` read the columns of the leaves, the nested queries and the windows."""
+
     def __init__(self, query: Query) -> None:
         self._query = query
-        self.leaves: dict[tuple[str, Shifts], Leaf] = {}
-        self._columns = 0
+        self._names = (f"#{number}" for number in count())
+        self._leaves: dict[tuple[str, Steps], Leaf] = {}
+        self.nested: list[Nested] = []
+        self.windows: list[tuple[str, sql.Expr]] = []
+        """Each may read those before it."""
+        self.values = {
+            n: self._value(formula, query.steps) for n, formula in query.formulas.items()
+        }
 
-    def value(self, formula: Formula, shifts: Shifts) -> sql.Expr:
+    @property
+    def leaves(self) -> list[Leaf]:
+        return list(self._leaves.values())
+
+    def _value(self, formula: Formula, steps: Steps) -> sql.Expr:
         match formula:
             case Cell():
-                return self._column(formula, self._leaf(formula.star, shifts))
-            case Shifted():
-                return self.value(formula.formula, _then(formula.shift, shifts))
+                return self._column(formula, self._leaf(formula.star, steps))
+            case Timed():
+                return self._value(formula.formula, self._then(steps, formula.step))
             case Apply():
-                return formula.over([self.value(each, shifts) for each in formula.operands])
+                return formula.over([self._value(each, steps) for each in formula.operands])
+            case Across():
+                steps = self._then(steps, formula.step)
+                query = self._query._replace(
+                    formulas={"#each": formula.formula}, steps=steps, show_empty=False
+                )
+                self.nested.append(Nested(query, formula.function, next(self._names)))
+                return sql.column(self.nested[-1].column)
+            case Total():
+                return self._total(formula, self._value(formula.formula, steps))
+            case Rank():
+                return self._rank(formula, self._value(formula.formula, steps))
+            case Running():
+                return self._running(formula, self._value(formula.formula, steps))
         present: list[sql.Expr] = []
-        total = formula.over(*(self._zeroed(each, shifts, present) for each in operands(formula)))
+        total = formula.over(*(self._zeroed(each, steps, present) for each in operands(formula)))
         return sql.when(sql.any_of(present), total) if _is_additive(formula) else total
 
-    def _zeroed(self, formula: Formula, shifts: Shifts, present: list[sql.Expr]) -> sql.Expr:
+    def _zeroed(self, formula: Formula, steps: Steps, present: list[sql.Expr]) -> sql.Expr:
         """The value with empty sums and counts as zero. Adds to `present` a test for each."""
         if not _is_additive(formula):
-            return self.value(formula, shifts)
+            return self._value(formula, steps)
         match formula:
-            case Shifted():
-                return self._zeroed(formula.formula, _then(formula.shift, shifts), present)
+            case Timed():
+                return self._zeroed(formula.formula, self._then(steps, formula.step), present)
             case Apply():
-                return formula.over([self._zeroed(formula.operands[0], shifts, present)])
+                return formula.over([self._zeroed(formula.operands[0], steps, present)])
             case Terms():
-                return formula.over(*(self._zeroed(x, shifts, present) for x in operands(formula)))
-        leaf = self._leaf(formula.star, shifts)
-        present.append(sql.not_null(self._column(formula, leaf)))
-        zeroed = exp.Coalesce(this=self._column(formula, leaf), expressions=[sql.literal(0)])
-        if not leaf.lacks:
-            return zeroed
+                return formula.over(*(self._zeroed(x, steps, present) for x in operands(formula)))
+        value = self._value(formula, steps)
+        present.append(sql.not_null(value.copy()))
+        zeroed: sql.Expr = exp.Coalesce(this=value, expressions=[sql.literal(0)])
+        cell = formula.formula if isinstance(formula, Running) else formula
+        assert isinstance(cell, Cell)
+        sets = self._leaf(cell.star, steps).sets
         # Under a dimension that its cube lacks a sum is not known, which is not the same as none.
-        masks = [self._query.mask(each) for each in leaf.sets]
-        known = sql.is_in(sql.column(MASK), masks) if masks else exp.false()
-        return sql.when(known if len(leaf.sets) < len(self._query.sets) else exp.true(), zeroed)
+        return zeroed if sets == self._query.sets else sql.when(self._is_among(sets), zeroed)
+
+    def _total(self, total: Total, value: sql.Expr) -> sql.Expr:
+        def of(kept: GroupingSet) -> sql.Expr:
+            here = sql.call("max", sql.when(self._is_among([kept]), value.copy()))
+            return sql.over(here, partition=self._partition(kept))
+
+        targets = {each: total_set(total, each, self._query) for each in self._query.sets}
+        if all(each == target for each, target in targets.items()):
+            return value
+        return self._window(self._by_set(lambda each: targets[each], of))
+
+    def _rank(self, rank: Rank, value: sql.Expr) -> sql.Expr:
+        query = self._query
+        unknown = self._by_set(lambda each: each & set(query.along), query.is_unknown)
+        ranked = self._window(sql.when(sql.negate(unknown), value))
+        within = _path_in_view(rank.level, query) if rank.level else set()
+        order = [sql.ordered(ranked.copy(), descending=True)]
+        position = sql.over(sql.call("rank"), partition=self._peers(within), order=order)
+        return self._window(sql.when(sql.not_null(ranked), position))
+
+    def _running(self, running: Running, value: sql.Expr) -> sql.Expr:
+        order = []
+        for term in self._query.order:
+            if term.formula and any(isinstance(node, Running) for node in walk(term.formula)):
+                raise StarcubeError("running follows the view's order, so it cannot set that order")
+            order.append(
+                term.ordered(term.formula and self._value(term.formula, self._query.steps))
+            )
+        so_far = sql.over(
+            sql.call(running.function, value), partition=self._peers(set()), order=order
+        )
+        inner = running.formula
+        return self._window(
+            sql.cast(so_far, inner.part.type) if isinstance(inner, Cell) else so_far
+        )
+
+    def _peers(self, within: set[str]) -> list[sql.Expr]:
+        """What is the same for cells of one level in one column."""
+        query = self._query
+        kept = {each.name for each in query.fields if each.name not in query.along} | within
+        return self._partition(kept) + ([sql.column(MASK)] if len(query.sets) > 1 else [])
+
+    def _partition(self, kept: GroupingSet | set[str]) -> list[sql.Expr]:
+        names = [each.name for each in self._query.fields if each.name in kept]
+        return [sql.column(each) for each in (*names, *self._query.indexes)]
+
+    def _by_set(
+        self, key: Callable[[GroupingSet], GroupingSet], value: Callable[[GroupingSet], sql.Expr]
+    ) -> sql.Expr:
+        """For each cell, the value for its grouping set's key."""
+        groups: dict[GroupingSet, list[GroupingSet]] = {}
+        for each in self._query.sets:
+            groups.setdefault(key(each), []).append(each)
+        if len(groups) == 1:
+            return value(next(iter(groups)))
+        return exp.Case(
+            ifs=[exp.If(this=self._is_among(s), true=value(k)) for k, s in groups.items()]
+        )
+
+    def _is_among(self, sets: Sequence[GroupingSet]) -> sql.Expr:
+        if len(sets) in (0, len(self._query.sets)):
+            return exp.Boolean(this=bool(sets))
+        return sql.is_in(sql.column(MASK), map(self._query.mask, sets))
+
+    def _window(self, value: sql.Expr) -> sql.Expr:
+        self.windows.append((next(self._names), value))
+        return sql.column(self.windows[-1][0])
 
     def _column(self, cell: Cell, leaf: Leaf) -> sql.Expr:
         if not leaf.sets:
             return sql.cast(exp.Null(), cell.part.type)
         if cell.part not in leaf.parts:
-            leaf.parts[cell.part] = f"#{self._columns}"
-            self._columns += 1
+            leaf.parts[cell.part] = next(self._names)
         return sql.column(leaf.parts[cell.part])
 
-    def _leaf(self, star: Star, shifts: Shifts) -> Leaf:
-        if (star.name, shifts) not in self.leaves:
+    def _leaf(self, star: Star, steps: Steps) -> Leaf:
+        if (star.name, steps) not in self._leaves:
             query = self._query
             tested = [name for each in query.filters for name in sorted(each.fields)]
-            tested += [shift.dimension + ".day" for shift in shifts]
+            tested += [name for step in steps for name in (step.unit, step.level) if name]
             untestable = [name for name in tested if not query.has(star, name)]
+            untestable += [str(x.dimension) for x in steps if x.dimension not in star.calendars]
             if star is not query.stars[0]:
                 untestable += [name for each in query.filters for name in sorted(each.inputs)]
             missing = [each.name for each in query.fields if not query.has(star, each.name)]
             sets = () if untestable else tuple(s for s in query.sets if s.isdisjoint(missing))
-            self.leaves[star.name, shifts] = Leaf(star, shifts, sets, untestable + missing)
-        return self.leaves[star.name, shifts]
+            lacks = untestable + [query.level_of(name) for name in missing]
+            self._leaves[star.name, steps] = Leaf(star, steps, sets, lacks)
+        return self._leaves[star.name, steps]
+
+    def _then(self, steps: Steps, step: Step) -> Steps:
+        """The steps that a cell's days go through, in order. Two shifts by one unit are one."""
+        if step.dimension is None:
+            step = step._replace(dimension=self._calendar())
+        if step.kind == "shift" and steps and steps[-1][:3] == step[:3]:
+            step, steps = step._replace(periods=step.periods + steps[-1].periods), steps[:-1]
+        return steps if step.kind == "shift" and not step.periods else (*steps, step)
+
+    def _calendar(self) -> str:
+        """The first that the query groups by; or else that it filters by; or else that there is."""
+        query = self._query
+        used = [each.dimension for each in query.fields]
+        used += [name.partition(".")[0] for each in query.filters for name in sorted(each.fields)]
+        known = [name for star in query.stars for name in star.calendars]
+        if not known:
+            raise StarcubeError("a time formula needs a cube with a calendar")
+        return next((name for name in used if name in known), known[0])
 
 
-def _then(inner: Shift, outer: Shifts) -> Shifts:
-    """The shifts that a fact goes through, in order. Two by the same unit are one."""
-    if outer and outer[0][:2] == inner[:2]:
-        inner, outer = inner._replace(periods=inner.periods + outer[0].periods), outer[1:]
-    return (inner, *outer) if inner.periods else outer
+def total_set(total: Total, kept: GroupingSet, query: Query) -> GroupingSet:
+    """The grouping set of the total above a cell."""
+    if total.level is None:
+        return kept & (total.kept | query.pages)
+    _path_in_view(total.level, query)
+    return kept - {each.name for each in query.fields if total.level in each.path[:-1]}
+
+
+def _path_in_view(level: str, query: Query) -> set[str]:
+    for each in query.fields:
+        if each.name == level:
+            return set(each.path)
+    raise StarcubeError(
+        f"share and rank by '{level}' need it in the view, as a level or as the ancestor of one, "
+        "and not as a selection"
+    )
 
 
 def _is_additive(formula: Formula) -> bool:
-    """Whether it is a sum or a count, or such things scaled, shifted, added and subtracted."""
-    if isinstance(formula, Cell):
-        part = formula.part
-        summed = part.kind in (Kind.SUM, Kind.COUNT, Kind.DISTINCT) or part.key.startswith(
-            ("COUNT(", "SUM(")
-        )
-        return summed and types.is_number(part.type)
-    if isinstance(formula, Apply) and not formula.scales:
-        return False
-    return all(map(_is_additive, operands(formula)))
+    """Whether it is a sum or a count, or such things scaled, moved, added and subtracted."""
+    match formula:
+        case Cell(part=part):
+            summed = part.kind in (Kind.SUM, Kind.COUNT, Kind.DISTINCT)
+            return (summed or part.key.startswith(("COUNT(", "SUM("))) and types.is_number(
+                part.type
+            )
+        case Running(formula=Cell()) | Apply(scales=True) | Terms() | Timed():
+            return all(map(_is_additive, operands(formula)))
+    return False

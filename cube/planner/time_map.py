@@ -1,140 +1,306 @@
-"""The member map behind `prior`: each cell of the source moves to a later period.
+"""The member map behind time formulas.
 
-    month    revenue          month    revenue
-    2023-03  10         ->    2024-03  10           prior(revenue, time.year)
-    2023-04  20               2024-04  20
-
-Filters on the calendar then test where a cell has moved to, so a filter on 2024 reads 2023.
+A cell stands for a set of days: those of its calendar members that pass the filters. Each step of
+the formula turns that set into another, and the cell reads the facts of the last. So with a filter
+on 2024, `prior(m, time.year)` reads 2023.
 """
 
-from collections.abc import Collection, Sequence
-from datetime import date
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
-from sqlglot import exp
+import numpy as np
+import pyarrow as pa
 
+from cube.arrays.arrow import from_numbers, plain, take
+from cube.arrays.grouping import is_first
+from cube.arrays.table import Array
 from cube.language.conditions import Condition
-from cube.measures.formula import Shift
-from cube.star.calendar import HIERARCHIES
+from cube.language.parse import columns_of
+from cube.measures.formula import Step
+from cube.planner import time_steps
+from cube.planner.days import DaySets, days_of
+from cube.planner.member_map import BITS, MemberMap, source_column
+from cube.planner.query import GroupingSet, Positions, Query, index_column
+from cube.planner.scanning import Scanner
 from cube.star.star import Star
 from warehouse import sql
 from warehouse.errors import StarcubeError
 
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_DAYS = {"week": 7, "day": 1}
-_ISO_NEW_YEAR = "CAST(date_trunc('week', make_date(year, 1, 4)) AS DATE)"
-_DAY, _STRAY = "#day", "#stray"
+_ALL = -1
+
+
+class _Cells(NamedTuple):
+    """Cells whose periods are of one level."""
+
+    grouped: GroupingSet
+    unit: str | None
+    sets: DaySets
+    examples: Array
+    """For each cell, one of the days that it stands for."""
+    positions: Array
+    indexes: dict[str, int]
+
+
+def tested_column(name: str) -> str:
+    return f"#tested {name}"
 
 
 class TimeMap:
-    """Shifts along one calendar.
-
-    A stray is a day with no counterpart where it lands: 29 February in a common year, 31 March
-    in April, week 53 in a year of 52. It counts in cells that hold the whole month or ISO year.
-    """
-
     def __init__(
-        self, star: Star, shifts: Sequence[Shift], grouped: Collection[str], tested: Collection[str]
+        self,
+        star: Star,
+        dimension: str,
+        steps: Sequence[Step],
+        sets: Sequence[GroupingSet],
+        filters: Sequence[Condition],
+        query: Query,
+        scanner: Scanner,
     ) -> None:
-        self._star = star
-        self.calendar = calendar = star.calendars[shifts[0].dimension]
-        self._grouped = grouped
-        mine = [n for n in (*grouped, *tested) if star.fields[n].dimension == calendar.dimension]
-        if own := [name for name in mine if name not in calendar.fields]:
-            raise StarcubeError(f"prior cannot move '{own[0]}', which is not part of the calendar")
-        used = {star.fields[name].short_name for name in mine}
-        by_weeks = not used.isdisjoint(HIERARCHIES["iso"])
-        self._steps = [
-            ("iso_year" if by_weeks and shift.unit == "year" else shift.unit, shift.periods)
-            for shift in shifts
+        self._star, self._query, self._scanner = star, query, scanner
+        self._calendar = calendar = star.calendars[dimension]
+        self._steps = [(i, step) for i, step in enumerate(steps) if step.dimension == dimension]
+        grouped = [
+            f.name
+            for f in query.fields
+            if f.dimension == dimension and any(f.name in s for s in sets)
         ]
-        units = {unit for unit, _ in self._steps}
-        # The Mondays of last year are last year's Mondays, not the days a year before this year's.
-        keeps_weekday = calendar.name("day") not in grouped and "day" not in units
-        kept = {"hour", "weekday", "weekday.order"} if keeps_weekday else {"hour"}
-        moved = used - kept
-        self.moved = [name for name in dict.fromkeys(mine) if star.fields[name].short_name in moved]
-        needed = {"month" if each == "month_of_year" else each for each in moved} | units
-        grain = "day" if needed - _MONTHS.keys() else min(needed, key=_MONTHS.__getitem__)
-        self.grain = calendar.name(grain)
+        tested = {
+            name
+            for each in filters
+            for name in each.fields
+            if star.fields[name].dimension == dimension
+        }
+        used = {query.level_of(name) for name in grouped} | tested
+        if own := sorted(used - calendar.fields.keys()):
+            raise StarcubeError(
+                f"a time formula cannot move '{own[0]}', which is not the calendar's"
+            )
+        self._refuse_raw_dates(filters)
+        self._moved = used - self._unmoved(used, grouped)
+        self._fields = [name for name in grouped if query.level_of(name) in self._moved]
+        self._sets = list(dict.fromkeys(each & set(self._fields) for each in sets))
+        mine = [each for each in filters if self.moves(each)]
+        self._own_tests = [each for each in mine if not self.defers(each)]
+        self._tested = sorted({n for c in mine if self.defers(c) for n in c.fields & self._moved})
+        if self._tested and any(step.kind != "shift" for _, step in self._steps):
+            raise StarcubeError(f"with this formula, filter on '{self._tested[0]}' by itself")
+        lengths = {name: period.days for name, period in calendar.periods.items()}
+        margin = time_steps.reach([step for _, step in self._steps], lengths, 365)
+        self._days = days_of([star, *query.stars], dimension, scanner, margin)
 
     def moves(self, condition: Condition) -> bool:
-        self._refuse_raw_dates(condition)
-        return not condition.fields.isdisjoint(self.moved)
+        return not condition.fields.isdisjoint(self._moved)
 
-    @property
-    def finest(self) -> list[str]:
-        """The grouped fields in which a stray has no member."""
-        units = {unit for unit, _ in self._steps}
-        names = ["week", "day"] if "iso_year" in units else ["day"]
-        return [name for name in map(self.calendar.name, names) if name in self._grouped]
+    def defers(self, condition: Condition) -> bool:
+        """Whether it tests other things too, and so must wait until cells have been moved."""
+        return self.moves(condition) and bool(condition.inputs or condition.fields - self._moved)
 
-    def apply(
-        self,
-        cells: exp.Select,
-        carried: Sequence[str],
-        conditions: Sequence[Condition],
-        span: tuple[date | None, date | None],
-    ) -> exp.Select:
-        """The cells under their new members, as far as the calendar's `span` reaches."""
-        start = self.calendar.first_day(self.grain, sql.column(self.grain))
-        cells = sql.select({**sql.columns(carried), _DAY: start, _STRAY: exp.false()}, cells)
-        day, stray = sql.column(_DAY), sql.column(_STRAY)
-        for unit, periods in self._steps:
-            moved, strays = _move(day, unit, periods)
-            step = {_DAY: moved, _STRAY: sql.any_of([stray.copy(), strays])}
-            cells = sql.select(sql.columns(carried) | step, cells)
-        unit = self._steps[-1][0]
-        first, last = (_start_of(unit, sql.cast(sql.literal(x and str(x)), "DATE")) for x in span)
-        where: list[sql.Expr] = [exp.Between(this=_start_of(unit, day), low=first, high=last)]
-        by_weeks = any(unit == "iso_year" for unit, _ in self._steps)
-        opening = _start_of("iso_year" if by_weeks else "month", day)
-        for condition in conditions:
-            where.append(self._test(condition, day))
-            where.append(sql.any_of([sql.negate(stray.copy()), self._test(condition, opening)]))
-        members = self._members(day)
-        for name in self.finest:
-            members[name] = sql.when(sql.negate(stray.copy()), members[name])
-        return sql.select(sql.columns(carried) | members, cells, where=where)
+    def build(self) -> MemberMap:
+        groups = [
+            x for kept in self._sets for cells in self._cells(kept) for x in self._stepped(cells)
+        ]
+        last = self._steps[-1][1]
+        grain = self._calendar.day_field if last.level else self._grain([x.sets for x in groups])
+        tables = [self._rows(each, grain) for each in groups]
+        relation: sql.Expr = self._scanner.table("periods", pa.concat_tables(tables))
+        names = tables[0].column_names[1:]
+        sources: tuple[str, ...] = (grain,)
+        if last.level:
+            relation = self._by_member(relation, names, last)
+            sources += self._star.fields[last.level].path
+        tested = tuple(map(tested_column, self._tested))
+        targets = tuple(name for name in names if name != BITS and name not in tested)
+        return MemberMap(relation, sources, tuple(self._fields), targets, tested)
 
-    def _members(self, day: sql.Expr) -> dict[str, sql.Expr]:
-        columns = [column for name in self.moved for column in self._star.fields[name].columns]
-        return {name: self.calendar.of_day(name, day) for name in columns}
+    def _unmoved(self, used: Collection[str], grouped: Collection[str]) -> set[str]:
+        """The Mondays of last year are last year's Mondays, not the days a year before this year's."""
+        name = self._calendar.name
+        by_day = name("day") in map(self._query.level_of, grouped)
+        by_day |= any(step.unit == name("day") for _, step in self._steps)
+        return {name("hour")} if by_day else {name("hour"), name("weekday"), name("weekday.order")}
 
-    def _test(self, condition: Condition, day: sql.Expr) -> sql.Expr:
-        return sql.substitute(condition.test, self._members(day))
+    def _cells(self, grouped: GroupingSet) -> Iterator[_Cells]:
+        """The cells of one grouping of the calendar's fields."""
+        days, query = self._days, self._query
+        first = self._steps[0][1]
+        passing = np.ones(days.count, np.bool_)
+        if first.kind == "shift":  # so that the last year is not followed by one of only priors
+            passing = days.widened(days.listed, self._unit(first))
+        if self._own_tests:
+            test = sql.all_of(each.test.copy() for each in self._own_tests)
+            passing &= (
+                plain(self._star.engine.project(days.table, [sql.verdict(test)]).column(0)) > 0
+            )
+        chosen = [name for name in self._fields if name in query.positions]
+        if len(chosen) > 1:
+            raise StarcubeError("a time formula takes one selection of its calendar at most")
+        levels = [name for name in grouped if name not in chosen]
+        starts: dict[str | None, DaySets] = {
+            None: DaySets(np.full(days.count, _ALL), np.arange(days.count))
+        }
+        if chosen:
+            starts = self._selected(query.positions[chosen[0]], apart=chosen[0] in grouped)
+        for level, (positions, numbers) in starts.items():
+            positions, numbers = positions[passing[numbers]], numbers[passing[numbers]]
+            keys = [positions, *(days.codes(name)[numbers] for name in (*levels, *self._tested))]
+            _, examples, cells = np.unique(
+                np.stack(keys), axis=1, return_index=True, return_inverse=True
+            )
+            unit = self._finest([*levels, level]) or self._finest(self._filtered())
+            sets = DaySets.of(cells.ravel(), numbers)
+            yield _Cells(grouped, unit, sets, numbers[examples], positions[examples], {})
 
-    def _refuse_raw_dates(self, condition: Condition) -> None:
-        link = self._star.links.get(self.calendar.dimension)
-        keys = link.left if link else [self.calendar.moment]
-        for column in (column for key in keys for column in key.find_all(exp.Column)):
-            if f"{column.table}:{column.name}" in condition.inputs:
-                raise StarcubeError(
-                    f"prior cannot move a filter on the column {column.name}; "
-                    f"filter on {self.calendar.name('day')} or another level of the calendar"
-                )
+    def _selected(self, positions: Positions, *, apart: bool) -> dict[str | None, DaySets]:
+        """The days of the positions at each level; or, for their total, of them all."""
+        labels = self._days.table[positions.level.name].to_pylist()
+        days_by_label: dict[object, list[int]] = {}
+        for day, label in enumerate(labels):
+            days_by_label.setdefault(label, []).append(day)
+        members = positions.members[positions.level.name].to_pylist()
+        found: dict[str | None, list[tuple[int, int]]] = {} if positions.levels else {None: []}
+        for position, row in zip(
+            positions.positions.tolist(), positions.rows.tolist(), strict=True
+        ):
+            pairs = found.setdefault(positions.levels[position] if apart else None, [])
+            pairs += [
+                (position if apart else _ALL, day) for day in days_by_label.get(members[row], ())
+            ]
+        return {
+            level: DaySets(*np.array(x, np.int64).reshape(-1, 2).T) for level, x in found.items()
+        }
 
+    def _stepped(self, cells: _Cells) -> list[_Cells]:
+        """The cells with the days that they read. Those beyond the calendar's end read none."""
+        days, (_, first) = self._days, self._steps[0]
+        if first.kind != "shift":
+            touching = np.isin(cells.sets.cells, cells.sets.cells[days.spanned[cells.sets.days]])
+            cells = cells._replace(sets=cells.sets.where(touching))
+        if first.kind in ("shift", "comparable"):
+            self._mark_incomplete(cells, self._unit(first), first.periods)
+        groups = [cells]
+        for index, step in self._steps:
+            groups = [x for each in groups for x in self._step(each, step, index_column(index))]
+        return groups
 
-def _start_of(unit: str, day: sql.Expr) -> sql.Expr:
-    return sql.cast(sql.call("date_trunc", sql.literal(unit.replace("_", "")), day.copy()), "DATE")
+    def _step(self, cells: _Cells, step: Step, index: str) -> list[_Cells]:
+        days, sets, unit = self._days, cells.sets, step.unit or cells.unit
+        match step.kind:
+            case "shift":
+                sets = time_steps.shifted(sets, days, self._unit(step), step.periods)
+            case "comparable":
+                sets = time_steps.comparable(sets, days, self._unit(step), step.periods)
+            case "to_date":
+                sets = time_steps.to_date(sets, days, self._unit(step))
+            case "window" if unit:
+                sets = time_steps.window(sets, days, unit, step.periods)
+            case "each":
+                count = min(step.periods, len(days.periods(unit).starts)) if unit else 1
+                return [
+                    cells._replace(
+                        sets=time_steps.window(sets, days, unit, 1, back) if unit else sets,
+                        unit=unit,
+                        indexes=cells.indexes | {index: back},
+                    )
+                    for back in range(count)
+                ]
+            case "first" | "last" if not step.level:
+                sets = sets.where(days.with_facts[sets.days]).edge(last=step.kind == "last")
+        return [cells._replace(sets=sets)]
 
+    def _unit(self, step: Step) -> str:
+        """In a view of ISO weeks, a year is an ISO year."""
+        name = self._calendar.name
+        by_weeks = not self._moved.isdisjoint([name("iso_year"), name("week")])
+        return name("iso_year") if by_weeks and step.unit == name("year") else str(step.unit)
 
-def _move(day: sql.Expr, unit: str, periods: int) -> tuple[sql.Expr, sql.Expr]:
-    """Where a day lands, and whether it is a stray there."""
-    if unit in _DAYS:
-        return sql.fill("x + n", x=day, n=sql.literal(periods * _DAYS[unit])), exp.false()
-    if unit in _MONTHS:
-        months = sql.literal(periods * _MONTHS[unit])
-        moved = sql.fill("CAST(x + to_months(n) AS DATE)", x=day, n=months)
-        return moved, sql.fill("day(moved) <> day(x)", moved=moved, x=day)
-    year = sql.fill("isoyear(x)", x=day)
-    later = sql.fill("year + n", year=year, n=sql.literal(periods))
-    moved = sql.fill(
-        "new + CAST(x - old AS INT)",
-        x=day,
-        old=sql.fill(_ISO_NEW_YEAR, year=year),
-        new=sql.fill(_ISO_NEW_YEAR, year=later),
-    )
-    stray = sql.fill("isoyear(moved) <> year", moved=moved, year=later)
-    return sql.fill(
-        "CASE WHEN stray THEN moved - 7 ELSE moved END", stray=stray, moved=moved
-    ), stray
+    def _filtered(self) -> set[str]:
+        return {name for each in self._own_tests for name in each.fields}
+
+    def _finest(self, names: Collection[str | None]) -> str | None:
+        periods = self._calendar.periods
+        return min((n for n in periods if n in names), key=lambda n: periods[n].days, default=None)
+
+    def _grain(self, all_sets: Sequence[DaySets]) -> str:
+        """The coarsest level whose periods each cell reads whole, as far as they have facts."""
+        days, periods = self._days, self._calendar.periods
+        read = [each.where(days.with_facts[each.days]) for each in all_sets]
+        for level in sorted(
+            periods.keys() & self._calendar.fields, key=lambda n: (-periods[n].days, n)
+        ):
+            of_day = days.periods(level).of_day
+            sizes = np.bincount(of_day[days.with_facts], minlength=len(of_day))
+            for cells, numbers in read:
+                own = of_day[numbers]
+                runs = (is_first(cells) | is_first(own)).nonzero()[0]
+                if (np.diff(runs, append=len(own)) != sizes[own[runs]]).any():
+                    break
+            else:
+                return level
+        return self._calendar.day_field
+
+    def _rows(self, cells: _Cells, grain: str) -> pa.Table:
+        days, query = self._days, self._query
+        owners, numbers = cells.sets.where(days.with_facts[cells.sets.days])
+        level = grain if grain in self._calendar.periods else self._calendar.name("day")
+        kept = is_first(owners) | is_first(days.codes(level)[numbers])
+        owners, numbers = owners[kept], numbers[kept]
+        columns = {source_column(grain): take(days.table[level], from_numbers(numbers))}
+        examples = cells.examples[owners]
+        for name in self._fields:
+            valid = None if name in cells.grouped else np.zeros(len(owners), np.bool_)
+            if name in query.positions:
+                columns[name] = from_numbers(cells.positions[owners], valid)
+                continue
+            for column in self._calendar.fields[name].columns:
+                columns[column] = take(days.table[column], from_numbers(examples, valid))
+        for name in self._tested:
+            columns[tested_column(name)] = take(days.table[name], from_numbers(examples))
+        constants = cells.indexes | {BITS: query.bits(set(self._fields) - cells.grouped)}
+        columns |= {name: from_numbers(np.full(len(owners), x)) for name, x in constants.items()}
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def _by_member(self, relation: sql.Expr, names: Sequence[str], step: Step) -> sql.Expr:
+        """For each cell and each member of a level, the one day on which the member is read."""
+        day, path = self._calendar.day_field, self._star.fields[str(step.level)].path
+        present = self._scanner.occurring(self._star, [*path, day])
+        keys = {name: sql.column(name, "#map") for name in names}
+        keys |= {source_column(level): sql.column(level, "#present") for level in path}
+        chosen = sql.call("max" if step.kind == "last" else "min", sql.column(day, "#present"))
+        on = [sql.equal(sql.column(source_column(day)), sql.column(day, "#present"))]
+        return sql.select(
+            {**keys, source_column(day): chosen},
+            sql.aliased(relation, "#map"),
+            joins=[sql.join(present, "#present", on)],
+            group=[each.copy() for each in keys.values()],
+        )
+
+    def _mark_incomplete(self, cells: _Cells, unit: str, periods: int) -> None:
+        """Note the cells whose period, or the one that it is compared with, has data only in part."""
+        days = self._days
+        if cells.unit is None:
+            return
+        sets = cells.sets
+        partial: set[int] = set()
+        for owners, numbers in sets, time_steps.shifted(sets, days, unit, periods):
+            inside = days.covered[numbers]
+            partial.update(np.intersect1d(owners[inside], owners[~inside]).tolist())
+        if not partial:
+            return
+        labels = [str(days.table[cells.unit][cells.examples[x]].as_py()) for x in sorted(partial)]
+        self._scanner.incomplete.update((cells.unit, label) for label in labels)
+        first, last = (days.date(each) for each in days.covered.nonzero()[0][[0, -1]])
+        self._scanner.note(
+            f"the data of cube '{self._star.name}' runs from {first} to {last}, so a period is "
+            "incomplete on one side of some comparisons"
+        )
+
+    def _refuse_raw_dates(self, filters: Sequence[Condition]) -> None:
+        calendar = self._calendar
+        table = self._star.dimensions[calendar.dimension].table
+        for key in table.key.left if table else [calendar.moment]:
+            for column in columns_of(key):
+                if any(f"{column.table}:{column.name}" in each.inputs for each in filters):
+                    raise StarcubeError(
+                        f"a time formula cannot move a filter on the column {column.name}; "
+                        f"filter on {calendar.grain} or another level of the calendar"
+                    )

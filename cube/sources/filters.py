@@ -10,6 +10,7 @@ from sqlglot import exp
 from cube.arrays.selection import Combined, OneOf, Test
 from cube.arrays.table import Array
 from cube.language.conditions import Condition, negated
+from cube.language.parse import columns_of
 from cube.sources.members import Members
 from cube.star.star import Star
 from warehouse import sql
@@ -43,7 +44,7 @@ def encode(condition: Condition, star: Star, members: Members) -> MemberTest | N
         if not isinstance(test, exp.And | exp.Or):
             return None
         branches = [
-            walk(each, {column.name for column in each.find_all(exp.Column)}, flipped)
+            walk(each, {column.name for column in columns_of(each)}, flipped)
             for each in test.flatten()
         ]
         tests = [each for each in branches if each is not None]

@@ -62,6 +62,8 @@ class Manifest(NamedTuple):
     complete: list[str]
     """The foreign keys for which every row finds a match."""
     layouts: dict[str, Layout]
+    version: str
+    """The stamp under which it was made. It outlasts writes that change no table."""
 
     def handles(self) -> list[str]:
         layouts = self.layouts.values()
@@ -77,8 +79,10 @@ def stamp(identity: str, document: Any) -> str:
 
 def read_manifest(cache: Cache, stamp: str) -> Manifest | None:
     try:
-        complete, layouts = cache.read(stamp)
-        return Manifest(complete, {name: _layout(*fields) for name, fields in layouts.items()})
+        complete, layouts, version = cache.read(stamp)
+        return Manifest(
+            complete, {name: _layout(*fields) for name, fields in layouts.items()}, version
+        )
     except (TypeError, ValueError, AttributeError):
         return None
 

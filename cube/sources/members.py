@@ -70,8 +70,7 @@ class Members:
         passing = self._compare(name, test)
         if passing is not None:
             return passing
-        verdict = sql.fill("CAST(coalesce(CAST(x AS BOOLEAN), false) AS UTINYINT)", x=test)
-        return plain(self._engine.project(self.table(name), [verdict]).column(0)) > 0
+        return plain(self._engine.project(self.table(name), [sql.verdict(test)]).column(0)) > 0
 
     def _compare(self, name: str, test: sql.Expr) -> Array | None:
         """A column compared with constants of its own type, which needs no trip to the engine."""

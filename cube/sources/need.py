@@ -1,6 +1,6 @@
 """What a leaf of a plan asks of a source, and the star's answer to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from cube.language.conditions import Condition
@@ -21,9 +21,10 @@ class Need(NamedTuple):
     """Fact columns that must be told apart, besides those that the parts read."""
 
 
-def star_rows(star: Star, need: Need) -> tuple[sql.Expr, list[sql.Expr]]:
+def star_rows(star: Star, need: Need, extra: Sequence[str] = ()) -> tuple[sql.Expr, list[sql.Expr]]:
     """The facts with all that is needed of them, and the tests that they must pass."""
     fields = [column for name in need.fields for column in star.fields[name].columns]
+    fields += extra
     fields += sorted({name for condition in need.conditions for name in condition.fields})
     inputs = need.inputs.union(*(each.inputs for each in need.conditions))
     inputs = inputs.union(*(part.inputs for part in need.parts))

@@ -1,6 +1,7 @@
 """A leaf's cells, merged from a stored table."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,11 @@ class Reading(NamedTuple):
     table: CodedTable
     selection: Selection
     members: Members
+
+    @property
+    def expected_cells(self) -> float:
+        sizes = [self.members.lists[name].size for name in self.star.finest(self.need.fields)]
+        return min(prod(sizes), self.selection.expected_rows)
 
     def cells(self) -> pa.Table:
         """Members, mask and parts, ordered by the fields, with each total after its members."""

@@ -2,58 +2,51 @@
 
 from collections.abc import Sequence
 
+from cube.model.definitions import CalendarDefinition
+from cube.star.calendar_rules import ATTRIBUTES, FIRST_DAY, hierarchies
 from cube.star.describers import ROWS, Derived
 from cube.star.fields import Field, declare
 from cube.star.scope import Scope, misfit
 from warehouse import sql, types
-from warehouse.errors import StarcubeError
+from warehouse.errors import StarcubeError, require_name
 
-HIERARCHIES = {"calendar": ["year", "quarter", "month", "day"], "iso": ["iso_year", "week"]}
-
-_OF_DAY = {
-    "year": "year(x)",
-    "quarter": "strftime(x, '%Y-Q') || quarter(x)",
-    "month": "strftime(x, '%Y-%m')",
-    "day": "x",
-    "iso_year": "isoyear(x)",
-    "week": "strftime(x, '%G-W%V')",
-    "weekday": "dayname(x)",
-    "weekday.order": "isodow(x)",
-    "month_of_year": "month(x)",
-}
-_FIRST_DAY = {
-    "year": "make_date(x, 1, 1)",
-    "quarter": "make_date(CAST(x[:-4] AS INT), 3 * CAST(x[-1] AS INT) - 2, 1)",
-    "month": "CAST(x || '-01' AS DATE)",
-    "day": "x",
-}
 _IS_DATE = "x LIKE '____-%' AND TRY_CAST(x AS DATE) IS NOT NULL"
-_TEXTS = ("quarter", "month", "week", "weekday")
+_QUICK = ("year", "day", "iso_year", "month_of_year", "hour", "weekday.order", "#first_day")
 
 
 class Calendar:
-    def __init__(self, scope: Scope, dimension: str, text: str, *, on_facts: bool) -> None:
+    """With a `grain`, each fact belongs to a whole period, and the calendar has no finer fields."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        dimension: str,
+        text: str,
+        definition: CalendarDefinition,
+        *,
+        on_facts: bool,
+        grain: str | None = None,
+    ) -> None:
         self.scope = scope
         self.dimension = dimension
         self.on_facts = on_facts
+        listed = hierarchies(definition)
+        self.periods = {self.name(n): p for levels in listed.values() for n, p in levels.items()}
+        self.all_fields: dict[str, Field] = {}
+        """Those that a day has, whatever the grain."""
+        for hierarchy, levels in listed.items():
+            for depth in range(len(levels)):
+                self.all_fields |= declare(dimension, list(levels)[: depth + 1], hierarchy)
+        self.all_fields |= declare(dimension, ["weekday"], None, order=True)
+        self.all_fields |= declare(dimension, ["month_of_year"], None)
+        self.fields = self.all_fields | declare(dimension, ["hour"], None)
+        self.grain = self.day_field = self.name("day")
+        if grain:
+            short_names = [self.fields[name].short_name for name in self.periods]
+            self._coarsen(self.name(require_name("calendar level", grain, short_names)))
         self.moment = scope.expression(text)
         self._type = scope.type_of(self.moment)
-        if not types.is_dated(self._type):
-            values = scope.select({"value": self.moment.copy()})
-            example = (
-                misfit(scope.tables.engine, values, _IS_DATE) if self._type == "VARCHAR" else ""
-            )
-            raise StarcubeError(
-                f"a calendar needs a date or a timestamp, and `{text}` is {self._type}{example}; "
-                f"convert it, as in strptime({text}::TEXT, '%d/%m/%Y')"
-            )
-        self.fields: dict[str, Field] = {}
-        for hierarchy, levels in HIERARCHIES.items():
-            for depth in range(len(levels)):
-                self.fields |= declare(dimension, levels[: depth + 1], hierarchy)
-        self.fields |= declare(dimension, ["weekday"], None, order=True)
-        self.fields |= declare(dimension, ["month_of_year"], None)
-        self.fields |= declare(dimension, ["hour"], None)
+        self._convert(text, definition.time_zone)
 
     def name(self, short_name: str) -> str:
         return f"{self.dimension}.{short_name}"
@@ -61,23 +54,23 @@ class Calendar:
     def keys(self, names: Sequence[str]) -> dict[str, sql.Expr]:
         keys = {}
         if set(names) - {self.name("hour")}:
-            keys[self.name("day")] = self.day()
+            keys[self.day_field] = self.day()
         if self.name("hour") in names:
             keys[self.name("hour")] = sql.call("hour", self.moment.copy())
         return keys
 
     def derive(self, names: Sequence[str]) -> Derived:
-        day = self.name("day")
+        day = self.day_field
         values = {name: self._derive(name, ROWS) for name in names}
-        texts = [name for name in names if self.fields[name].short_name in _TEXTS]
-        if not (texts and self.on_facts):
+        slow = [name for name in names if self.fields[name].short_name not in _QUICK]
+        if not (slow and self.on_facts):
             return Derived(values)
         # Formatting a date is slow, so it is done once for each day and not once for each fact.
         days = sql.aliased(self.scope.select({day: self.day()}, distinct=True), "#days")
-        labels = sql.select({name: self._derive(name, "#days") for name in [day, *texts]}, days)
+        labels = sql.select({name: self._derive(name, "#days") for name in [day, *slow]}, days)
         alias = f"{self.dimension}#labels"
         on = [sql.same(sql.column(day, ROWS), sql.column(day, alias))]
-        values |= {name: sql.column(name, alias) for name in texts}
+        values |= {name: sql.column(name, alias) for name in slow}
         return Derived(values, [sql.join(labels, alias, on)])
 
     def day(self) -> sql.Expr:
@@ -85,13 +78,45 @@ class Calendar:
 
     def of_day(self, name: str, day: sql.Expr) -> sql.Expr:
         """A field's value on a day."""
-        return sql.fill(_OF_DAY[self.fields[name].short_name], x=day)
-
-    def first_day(self, level: str, member: sql.Expr) -> sql.Expr:
-        """The first day of a year, a quarter or a month."""
-        return sql.fill(_FIRST_DAY[self.fields[level].short_name], x=member)
+        if name in self.periods:
+            return sql.fill(self.periods[name].of_day, x=day)
+        return sql.fill(ATTRIBUTES[self.all_fields[name].short_name], x=day)
 
     def _derive(self, name: str, alias: str) -> sql.Expr:
-        if name == self.name("hour"):
+        if name in (self.name("hour"), self.day_field):
             return sql.column(name, alias)
-        return self.of_day(name, sql.column(self.name("day"), alias))
+        return self.of_day(name, sql.column(self.day_field, alias))
+
+    def _coarsen(self, grain: str) -> None:
+        self.grain = grain
+        kept = set(self.fields[grain].path)
+        if self.periods[grain].days == 1:
+            kept = set(self.all_fields)
+        elif self.periods[grain][2:] == ("month", 1):
+            kept |= {name for name, each in self.periods.items() if each.base == "month"}
+            kept.add(self.name("month_of_year"))
+        self.fields = {name: field for name, field in self.fields.items() if name in kept}
+        if self.day_field not in kept:
+            self.day_field = self.name("#first_day")
+            self.fields |= declare(self.dimension, ["#first_day"], None)
+
+    def _convert(self, text: str, time_zone: str | None) -> None:
+        """Make the moment a date or a local time; at a coarser grain, its period's first day."""
+        grain = self.all_fields[self.grain].short_name
+        if types.is_dated(self._type):
+            if time_zone and types.is_timestamp(self._type):
+                zoned = sql.cast(self.moment, "TIMESTAMPTZ")
+                self.moment = sql.call("timezone", sql.literal(time_zone), zoned)
+            if grain in FIRST_DAY:
+                self.moment = sql.call("date_trunc", sql.literal(grain), self.moment)
+                self._type = "TIMESTAMP"
+        elif grain in FIRST_DAY and (types.is_text(self._type) or grain == "year"):
+            self.moment, self._type = sql.fill(FIRST_DAY[grain], x=self.moment), "DATE"
+        else:
+            values = self.scope.select({"value": self.moment.copy()})
+            is_text = types.is_text(self._type)
+            example = misfit(self.scope.tables.engine, values, _IS_DATE) if is_text else ""
+            raise StarcubeError(
+                f"a calendar needs a date or a timestamp, and `{text}` is {self._type}{example}; "
+                f"convert it, as in strptime({text}::TEXT, '%d/%m/%Y')"
+            )

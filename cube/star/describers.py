@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from sqlglot import exp
@@ -15,6 +15,11 @@ from warehouse.errors import at
 
 ROWS = "#rows"
 """The alias of the relation that holds the keys."""
+
+VisibleRows = Callable[[Sequence[str]], exp.Select]
+"""Some fields, for each fact that a row policy allows."""
+
+_RAW = " #of the row"
 
 
 class Derived(NamedTuple):
@@ -67,8 +72,10 @@ class Expressions:
         hierarchies: Mapping[str, Sequence[FieldDefinition]],
         attributes: Sequence[FieldDefinition],
         key: Sequence[str] = (),
+        visible: VisibleRows | None = None,
     ) -> None:
-        self._scope = scope
+        self._visible = visible
+        self.scope = scope
         self._key = key
         self.fields: dict[str, Field] = {}
         self.texts: dict[str, tuple[str, str]] = {}
@@ -79,14 +86,19 @@ class Expressions:
                 self._declare(dimension, levels[: depth + 1], hierarchy)
         for attribute in attributes:
             self._declare(dimension, [attribute], None)
+        self.summarised = {
+            n for n, f in self.fields.items() if f.is_property and not self._is_one_row(f)
+        }
+        """The captions and sort keys that each member takes from the commonest of its rows."""
+        for name in self.summarised if visible else ():
+            self.fields[name + _RAW] = self.fields[name]._replace(name=name + _RAW)
+            self.texts[name + _RAW] = self.texts[name]
 
     def keys(self, names: Sequence[str]) -> dict[str, sql.Expr]:
         keys: dict[str, sql.Expr] = {}
         for name in names:
             field = self.fields[name]
-            needed = [name] if not field.is_property else [*field.path]
-            if field.is_property and self._is_one_row(field):
-                needed = [field.owner, name]
+            needed = field.path if name in self.summarised else [field.owner, name]
             keys |= {each: self.expression(each) for each in needed}
         return keys
 
@@ -96,9 +108,11 @@ class Expressions:
             field = self.fields[name]
             value: sql.Expr = sql.column(name, ROWS)
             if field.is_property:
-                if not self._is_one_row(field):
+                if name in self.summarised:
                     on = [sql.same(sql.column(k, ROWS), sql.column(k, name)) for k in field.path]
-                    joins.append(sql.join(self._commonest(field), name, on))
+                    joins.append(
+                        sql.join(self._commonest(field), name, on, outer=bool(self._visible))
+                    )
                     value = sql.column(name, name)
                 # The unknown member has no caption, or it would split from the unmatched facts.
                 value = sql.when(sql.not_null(sql.column(field.owner, ROWS)), value)
@@ -109,8 +123,16 @@ class Expressions:
         if name not in self._parsed:
             text, place = self.texts[name]
             with at(place):
-                self._parsed[name] = self._scope.expression(text)
+                value = self.scope.expression(text)
+            if self.fields[name].ragged:
+                parent = self.expression(self.fields[name].path[-2])
+                filled = "coalesce(nullif(trim(CAST(x AS TEXT)), ''), CAST(parent AS TEXT))"
+                value = sql.fill(filled, x=value, parent=parent)
+            self.define(name, value)
         return self._parsed[name].copy()
+
+    def define(self, name: str, expression: sql.Expr) -> None:
+        self._parsed[name] = expression
 
     def _declare(
         self, dimension: str, path: Sequence[FieldDefinition], hierarchy: str | None
@@ -123,6 +145,7 @@ class Expressions:
             caption=bool(last.caption),
             order=bool(last.order),
             description=last.description,
+            ragged=last.ragged and len(path) > 1,
         )
         self.fields |= fields
         texts = [each for each in (last.sql, last.caption, last.order) if each]
@@ -136,11 +159,13 @@ class Expressions:
     def _commonest(self, field: Field) -> exp.Select:
         """Each member's commonest value of a property, so that two spellings make one member."""
         names = [*field.path, field.name]
-        counts = sql.select(
-            sql.columns(names) | {"#count": sql.count_rows()},
-            self._scope.select({each: self.expression(each) for each in names}),
-            group=[sql.column(each) for each in names],
-        )
+        rows = self.scope.select({each: self.expression(each) for each in names})
+        if self._visible:
+            raw = field.name + _RAW
+            outputs = {**sql.columns(field.path), field.name: sql.column(raw)}
+            rows = sql.select(outputs, self._visible([*field.path, raw]))
+        group = [sql.column(each) for each in names]
+        counts = sql.select(sql.columns(names) | {"#count": sql.count_rows()}, rows, group=group)
         rank = sql.call("row", exp.Neg(this=sql.column("#count")), sql.column(field.name))
         return sql.select(
             sql.columns(field.path)
@@ -165,9 +190,15 @@ class Linked:
     def derive(self, names: Sequence[str]) -> Derived:
         # Fields are worked out before the join, so that no SQL can give an orphan a value.
         keys = numbered(self.key.right, f"{self._dimension}#key")
-        members = Projection(self.describers, names).of(self.key.target, keys)
+        members = self.members(names, keys)
+        if self.key.distinct:
+            members.set("distinct", exp.Distinct())
         alias = f"{self._dimension}#members"
         on = [sql.equal(sql.column(each, ROWS), sql.column(each, alias)) for each in keys]
         outer = not self.key.source.integrity.finds_every_row(self.key)
         values: dict[str, sql.Expr] = {name: sql.column(name, alias) for name in names}
         return Derived(values, [sql.join(members, alias, on, outer=outer)])
+
+    def members(self, names: Sequence[str], extra: Mapping[str, sql.Expr]) -> exp.Select:
+        """The fields for each row of the dimension's table, whether it has facts or not."""
+        return Projection(self.describers, names).of(self.key.target, extra)

@@ -14,6 +14,8 @@ class Field(NamedTuple):
     caption: str | None = None
     order: str | None = None
     description: str = ""
+    ragged: bool = False
+    """Whether a member with its parent's name only stands in for a level that is skipped."""
 
     @property
     def owner(self) -> str:
@@ -24,6 +26,11 @@ class Field(NamedTuple):
         return self.name != self.owner
 
     @property
+    def is_listed(self) -> bool:
+        """Whether users can put it on an edge."""
+        return not self.is_property and not self.short_name.startswith("#")
+
+    @property
     def short_name(self) -> str:
         return self.name[len(self.dimension) + 1 :]
 
@@ -31,6 +38,14 @@ class Field(NamedTuple):
     def columns(self) -> tuple[str, ...]:
         """The field and its properties."""
         return tuple(each for each in (self.name, self.caption, self.order) if each)
+
+    @property
+    def lineage_columns(self) -> tuple[str, str]:
+        """In a result, the columns with each member's parent and depth in a parent-child level."""
+        return f"{self.name}.parent", f"{self.name}.depth"
+
+    def stands_in(self, member: object, parent: object) -> bool:
+        return self.ragged and member is not None and member == str(parent)
 
     @property
     def sort_columns(self) -> tuple[str, ...]:
@@ -46,6 +61,7 @@ def declare(
     caption: bool = False,
     order: bool = False,
     description: str = "",
+    ragged: bool = False,
 ) -> dict[str, Field]:
     """The field at the end of a path of short names, and its properties."""
     path = tuple(f"{dimension}.{each}" for each in names)
@@ -58,5 +74,6 @@ def declare(
         f"{name}.caption" if caption else None,
         f"{name}.order" if order else None,
         description,
+        ragged,
     )
     return {name: field} | {each: Field(each, dimension, path) for each in field.columns[1:]}

@@ -48,7 +48,10 @@ class ForeignKey:
         target: Scope,
         pairs: Sequence[tuple[sql.Expr, sql.Expr]],
         place: str,
+        distinct: Sequence[sql.Expr] = (),
     ) -> None:
+        self.distinct = distinct
+        """If any, rows of the target that agree in these are one row."""
         self.label = label
         self.source = source
         self.target = target
@@ -62,8 +65,9 @@ class ForeignKey:
         self.right = [right for _, right in comparable]
 
     def check_unique(self) -> None:
-        keys = self.target.select(numbered(self.right))
-        names = keys.named_selects
+        names = list(numbered(self.right))
+        outputs = numbered(self.right) | numbered(self.distinct, "#path")
+        keys = self.target.select(outputs, distinct=bool(self.distinct))
         repeats = sql.select(
             [*map(sql.column, names), sql.count_rows()],
             keys,
@@ -141,6 +145,8 @@ class Scope:
         """The alias and name of a column. The first table's columns hide those of joined tables."""
         within = "table " + " or ".join(f"'{each}'" for each in self.columns)
         if column.table:
+            if not find_name(column.table, self.columns) and find_name(column.table, self.names()):
+                raise StarcubeError(f"write a struct's field as {column.table}['{column.name}']")
             if column.db:
                 raise unknown_name("column", dotted_name(column), self.names(), within=within)
             alias = require_name("table", column.table, self.columns, within=self.label)
@@ -236,6 +242,8 @@ def _comparable(
     """Keys cast so that no two of the target's become one, as '01' and '1' would as numbers."""
     if types.is_text(left_type) != types.is_text(right_type):
         return _as_text(left, left_type), _as_text(right, right_type)
+    if types.is_dated(left_type) != types.is_dated(right_type):
+        raise StarcubeError(f"a key of type {left_type} cannot match one of type {right_type}")
     if types.is_timestamp(left_type) and right_type == "DATE":
         return sql.cast(left, "DATE"), right
     if types.is_float(left_type) and types.is_number(right_type):

@@ -5,13 +5,13 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from cube.language.conditions import Reference
+from cube.language.conditions import Condition, Reference, map_tests
 from cube.language.parse import columns_of, dotted_name
-from cube.model.definitions import CubeDefinition, Link
-from cube.star.calendar import Calendar
-from cube.star.describers import Describer, Expressions, Linked, Projection
+from cube.model.definitions import CubeDefinition
+from cube.star.describers import Projection
 from cube.star.fields import Field
-from cube.star.scope import ForeignKey, Integrity, Scope
+from cube.star.linking import BoundLink, Summaries
+from cube.star.scope import Integrity, Scope
 from warehouse import sql
 from warehouse.errors import StarcubeError, at, find_name, unknown_name
 from warehouse.storage.snapshot import Tables
@@ -25,23 +25,35 @@ class Star:
     An input is a fact column, `sales:units`, or the value of a field, `=region.state`.
     """
 
-    def __init__(self, definition: CubeDefinition, tables: Tables, integrity: Integrity) -> None:
+    def __init__(
+        self,
+        definition: CubeDefinition,
+        tables: Tables,
+        integrity: Integrity,
+        summaries: Summaries,
+    ) -> None:
         self.definition = definition
         self.name = definition.name
         self.engine = tables.engine
         with at(definition.place):
             label = f"cube '{self.name}'"
             self.facts = Scope(tables, integrity, label, definition.table, definition.joins)
-        self.describers: dict[str, list[Describer]] = {}
-        self.calendars: dict[str, Calendar] = {}
-        self.links: dict[str, ForeignKey] = {}
-        for link in definition.links.values():
-            self.describers[link.name] = self._bind(link)
-        self.fields: dict[str, Field] = {
-            name: field
-            for describers in self.describers.values()
-            for describer in describers
-            for name, field in describer.fields.items()
+        links = [BoundLink(link, self.facts, summaries) for link in definition.links.values()]
+        self.dimensions = {each.name: each for each in links}
+        self.calendars = {each.name: each.calendar for each in links if each.calendar}
+        self.describers = [describer for each in links for describer in each.describers]
+        self.fields = {name: field for each in links for name, field in each.fields.items()}
+        self.bridged = {name for each in links if each.bridge for name in each.bridge.fields}
+        """The fields that are not among its columns, because a fact may have several members."""
+        self.computed = {name for each in links for name in each.computed}
+        owns = [each.expressions for each in links if each.expressions]
+        self.summarised = self.computed.union(*(each.summarised for each in owns))
+        """The fields whose value for a member depends on other rows than one fact's own."""
+        self._trees = {
+            column: each.parent_child
+            for each in links
+            if each.parent_child
+            for column in each.parent_child.level.columns
         }
         self._spellings = {name.lower(): field for name, field in self.fields.items()}
         self._columns = {
@@ -58,7 +70,14 @@ class Star:
         return self._spellings.get(name.lower())
 
     def field_names(self) -> list[str]:
-        return [name for name, field in self.fields.items() if not field.is_property]
+        return [name for name, field in self.fields.items() if field.is_listed]
+
+    def hierarchy_of(self, field: Field) -> list[Field]:
+        """All the levels of a field's hierarchy; for an attribute, that alone."""
+        return [x for x in self.fields.values() if x.path[0] == field.path[0] and not x.is_property]
+
+    def is_parent_child(self, field: Field) -> bool:
+        return field.name in self._trees
 
     def with_ancestors(self, names: Iterable[str]) -> tuple[str, ...]:
         """The levels and attributes that identify the members of these fields."""
@@ -89,8 +108,36 @@ class Star:
             raise unknown_name("column", name, known, within=self.facts.label)
         return Reference(":".join(self.facts.resolve(column)), is_field=False)
 
-    def projection(self, fields: Iterable[str]) -> Projection:
-        return Projection((each for group in self.describers.values() for each in group), fields)
+    def localised(self, condition: Condition) -> Condition:
+        """The condition as a test of one fact's row.
+
+        A fact passes a test of a bridged dimension if any of its members does, and a test of a
+        parent-child level if its member or an ancestor does.
+        """
+        if condition.fields.isdisjoint(self.bridged) and condition.fields.isdisjoint(self._trees):
+            return condition
+
+        def localise(test: sql.Expr) -> sql.Expr:
+            names = sorted({each.name for each in columns_of(test)})
+            if special := [name for name in names if name in self.bridged]:
+                bridge = self.dimensions[self.fields[special[0]].dimension].bridge
+                if bridge is None or not bridge.fields.keys() >= set(names):
+                    raise StarcubeError(f"a fact has many of '{special[0]}'; test it on its own")
+                return bridge.has_member(test, names)
+            trees = {self._trees.get(name) for name in names}
+            tree = trees.pop() if len(trees) == 1 else None
+            return tree.under(test) if tree else test.copy()
+
+        test = map_tests(condition.test, localise)
+        names = frozenset(each.name for each in columns_of(test))
+        return Condition(test, names.intersection(self.fields), names.difference(self.fields))
+
+    def column_labels(self) -> dict[str, str]:
+        """For each input that is a column, its own name; or, if that is taken, with its table's."""
+        labels: dict[str, str] = {}
+        for name, (table, column) in self._columns.items():
+            labels[name] = f"{table}.{column}" if find_name(column, labels.values()) else column
+        return labels
 
     def rows(self, fields: Iterable[str] = (), inputs: Iterable[str] = ()) -> exp.Select:
         """One row for each fact, with no join that these columns do not need."""
@@ -108,7 +155,9 @@ class Star:
             for each in inputs
             if each not in values
         }
-        rows = self.projection([*fields, *values.values()]).of(self.facts, {**columns, **extra})
+        rows = Projection(self.describers, [*fields, *values.values()]).of(
+            self.facts, {**columns, **extra}
+        )
         if not values:
             return rows
         renamed = {name: sql.column(field) for name, field in values.items()}
@@ -134,37 +183,6 @@ class Star:
             return exp.var(known[1] if known else node.name.removeprefix(_VALUE_OF))
 
         return sql.render(expression.transform(plain))
-
-    def _bind(self, link: Link) -> list[Describer]:
-        dimension = link.dimension
-        scope = self.facts
-        with at(dimension.place):
-            if dimension.table:
-                label = f"dimension '{dimension.name}'"
-                scope = Scope(
-                    scope.tables, scope.integrity, label, dimension.table, dimension.joins
-                )
-            key = [scope.expression(each) for each in dimension.key]
-        own = Expressions(
-            scope, link.name, dimension.hierarchies, dimension.attributes, dimension.key
-        )
-        describers: list[Describer] = [own]
-        if dimension.calendar:
-            on_link = dimension.calendar is True
-            with at(link.place if on_link else dimension.place):
-                moment = link.key[0] if on_link else str(dimension.calendar)
-                calendar = Calendar(scope, link.name, moment, on_facts=not dimension.table)
-                if clash := [each for each in own.fields if find_name(each, calendar.fields)]:
-                    raise StarcubeError(f"the calendar already gives '{clash[0]}'")
-            self.calendars[link.name] = calendar
-            describers.insert(0, calendar)
-        if not dimension.table:
-            return describers
-        with at(link.place):
-            pairs = list(zip(map(self.facts.expression, link.key), key, strict=True))
-            label = f"{self.facts.label}, dimension '{link.name}'"
-            self.links[link.name] = ForeignKey(label, self.facts, scope, pairs, dimension.place)
-        return [Linked(link.name, self.links[link.name], describers)]
 
 
 def value_of(field: str) -> str:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from cube.star.fields import Field
 
 _SHORTEST_RUN = 24
-_SIDE_CALENDAR = ("week", "weekday", "month_of_year", "hour")
 
 
 class Axis(NamedTuple):
@@ -34,7 +33,7 @@ def axes_of(
     for leaf in leaves:
         weight = float(len(leaf.path))
         if leaf.dimension in calendars:
-            weight = 0.3 if leaf.short_name in _SIDE_CALENDAR else weight + 1
+            weight = weight + 1 if leaf.hierarchy in ("calendar", "fiscal") else 0.3
         elif not leaf.hierarchy:
             siblings = sum(not f.hierarchy and f.dimension == leaf.dimension for f in leaves)
             weight = min(1.2, 3 / siblings)

@@ -12,6 +12,7 @@ from cube.arrays.table import Array, narrowed
 from cube.language.parse import columns_of, is_storable
 from cube.sources.manifest import MemberList
 from cube.sources.members import code_column
+from cube.star.computed import Computed
 from cube.star.describers import Describer, Expressions, Projection
 from cube.star.star import Star
 from warehouse import sql
@@ -90,9 +91,10 @@ class Coding:
 
     def _field_groups(self) -> Iterator[tuple[Describer, list[str]]]:
         star = self._star
-        for describer in (each for group in star.describers.values() for each in group):
+        for describer in star.describers:
             fields = [name for name, field in describer.fields.items() if not field.is_property]
-            if not isinstance(describer, Expressions):
+            inner = describer.inner if isinstance(describer, Computed) else describer
+            if not isinstance(inner, Expressions):
                 yield describer, fields
                 continue
             # Fields of the fact row need not depend on each other, so each path is its own unit.
@@ -102,8 +104,10 @@ class Coding:
             few = [
                 n for n in fields if all(sizes[x] <= max(star.size // 8, 1000) for x in paths[n])
             ]
-            for top in dict.fromkeys(paths[name][0] for name in few):
-                yield describer, [name for name in few if paths[name][0] == top]
+            # A computed attribute goes with the first hierarchy, whose members have it.
+            units = {n: paths[fields[0] if n in star.computed else n][0] for n in few}
+            for top in dict.fromkeys(units.values()):
+                yield describer, [name for name in few if units[name] == top]
 
     def _codable(self, fields: list[str]) -> list[str]:
         """Those whose values mean the same tomorrow, and after a trip through Arrow."""

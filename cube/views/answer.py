@@ -1,26 +1,30 @@
-"""Running a view: plan it, have the engine compute it, and put members in place of codes."""
+"""Running a view: choose its members, plan it, and have the sources and the engine compute it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
 from cube.arrays.arithmetic import compute
-from cube.arrays.arrow import from_numbers, from_texts, plain, take
-from cube.arrays.table import Array
+from cube.measures.formula import Rank, walk
+from cube.members.picks import Labels, Pick, labels_of, positions_of
+from cube.members.selection import Selection
+from cube.members.selector import Selector
+from cube.members.tree import Tree, tree_of
 from cube.planner.leaves import typed_parts
 from cube.planner.plan import plan
-from cube.planner.query import MASK, Query
+from cube.planner.query import MASK, Positions
 from cube.planner.scanning import Scanner
 from cube.session import State
-from cube.views.arrange import COLUMN, ROW, UNRANKED, Arrangement, value_column
-from cube.views.resolve import TOTAL_OVER, Resolved, resolve
-from cube.views.result import Result, shape_of
+from cube.star.fields import Field
+from cube.views.arrange import UNRANKED, Arrangement, value_column
+from cube.views.resolve import Resolved, resolve
+from cube.views.result import Result
 from cube.views.spec import ViewSpec
+from cube.views.tidying import shape_of, tidied
 from warehouse import sql
 from warehouse.errors import EngineError, ResourceError, StarcubeError
 
@@ -30,52 +34,48 @@ _WORTH_TUNING_ROWS = 1_000_000
 
 
 class Statement:
-    """A view planned against one state. It can be run once."""
+    """A view planned against one state. It can be run once.
+
+    Sums of integers are given in 64 bits, unless `wide`.
+    """
 
     def __init__(
-        self,
-        view: Resolved,
-        state: State,
-        policy: tuple[str, ...],
-        *,
-        positions: bool,
-        careful: bool,
+        self, view: Resolved, state: State, scanner: Scanner, *, positions: bool, wide: bool = False
     ) -> None:
         self._view = view
         self._state = state
+        self.scanner = scanner
         self._positions = positions
-        self._careful = careful
-        self._arrangement = Arrangement(view, policy)
-        self.scanner = Scanner(state, policy, careful=careful)
-        self._plan = plan(self._arrangement.query, self.scanner)
-        self.shape = shape_of(view)
-
-    @property
-    def is_ready(self) -> bool:
-        """Whether one reading has the cells as they are shown, so that only formulas remain."""
-        return bool(self._plan.ready) and self._arrangement.keeps_order and not self._positions
+        self._wide = wide
+        self._labels: dict[str, Labels] = {}
+        selected: dict[str, Positions] = {}
+        for name, (level, selection) in view.selections.items():
+            tree, picks = choose(level, selection, view, scanner)
+            selected[name] = positions_of(picks, tree, level)
+            self._labels[name] = labels_of(picks, tree, selected[name].level)
+        self._arrangement = Arrangement(view, selected)
+        self._plan = plan(self._arrangement.query, scanner)
+        self.shape = shape_of(view, self._labels)
 
     def select(self) -> exp.Select:
         return self._arrangement.select(self._plan.cells, self._values(), positions=self._positions)
 
     def run(self) -> Result:
-        inputs = self._inputs()
-        if self.is_ready and (cells := inputs[self._plan.ready or ""]).num_rows:
-            return self._result(self._finished(cells))
+        inputs, ready = self.scanner.inputs(), self._plan.ready
+        # One reading may have the cells just as they are shown, so that only formulas remain.
+        if ready and self._arrangement.keeps_order and not self._positions and len(inputs[ready]):
+            return self._result(self._finished(inputs[ready]))
         return self._result(self._state.engine.table(self.select(), inputs))
 
     def stream(self) -> Iterator[Result]:
         """The answer in pieces. The first is empty, and the second has the notes."""
-        for batch in self._state.engine.batches(self.select(), self._inputs()):
+        for batch in self._state.engine.batches(self.select(), self.scanner.inputs()):
             yield self._result(pa.Table.from_batches([batch]))
-
-    def _inputs(self) -> dict[str, pa.Table]:
-        return {name: reading.cells() for name, reading in self.scanner.readings.items()}
 
     def _values(self) -> dict[str, sql.Expr]:
         values = dict(self._plan.values)
         for index, measure in enumerate(self._view.measures.values()):
-            if measure.type == "HUGEINT" and not self._careful:  # too large a sum is run again
+            if measure.type == "HUGEINT" and not self._wide:
                 values[value_column(index)] = sql.cast(values[value_column(index)], "BIGINT")
         return values
 
@@ -97,28 +97,39 @@ class Statement:
         return pa.Table.from_arrays([*cells.columns, *columns], [*cells.column_names, *values])
 
     def _result(self, table: pa.Table) -> Result:
-        view, query = self._view, self._arrangement.query
-        names = [name for field in query.fields for name in (field.name, field.caption) if name]
-        columns = {name: table[name] for name in names}
-        columns |= {name: table[value_column(index)] for index, name in enumerate(view.measures)}
-        present = table.schema.names
-        if view.totals:
-            masks = plain(table[MASK]) if MASK in present else np.zeros(table.num_rows, np.int64)
-            columns[TOTAL_OVER] = _total_over(query, masks)
-        columns |= {name: table[name] for name in (MASK, ROW, COLUMN) if name in present}
-        cells = pa.Table.from_arrays(list(columns.values()), list(columns))
-        return Result(self.shape, cells, self._notes(table))
+        cells = tidied(table, self._view, self.shape, self._labels)
+        return Result(
+            self.shape, cells, tuple(self._notes(table)), frozenset(self.scanner.incomplete)
+        )
 
-    def _notes(self, table: pa.Table) -> tuple[str, ...]:
-        view, notes = self._view, [*self._view.notes, *self._plan.notes]
+    def _notes(self, table: pa.Table) -> Iterator[str]:
+        view, state = self._view, self._state
+        yield from (*view.notes, *self.scanner.notes)
         if view.top is not None and table.num_rows and table[UNRANKED][0].as_py():
-            notes.append(f"top {view.top} leaves out the unknown member")
+            yield f"top {view.top} leaves out the unknown member"
         if view.totals and (view.having or view.top is not None):
-            notes.append("totals include the rows that are not shown")
-        state = self._state
+            yield "totals include the rows that are not shown"
+        ranks = any(
+            isinstance(x, Rank) for each in view.measures.values() for x in walk(each.formula)
+        )
+        if ranks and self._shows_unknown(table):
+            yield "rank leaves out the unknown member"
         if state.uses_aggregates and not state.manifest and view.stars[0].size > _WORTH_TUNING_ROWS:
-            notes.append("this warehouse has no current aggregates; `starcube tune` builds them")
-        return tuple(notes)
+            yield "this warehouse has no current aggregates; `starcube tune` builds them"
+
+    def _shows_unknown(self, table: pa.Table) -> bool:
+        query = self._arrangement.query
+        test = query.is_unknown(query.along)
+        if len(query.sets) > 1:
+            test = sql.fill("x AND mask = 0", x=test, mask=sql.column(MASK))
+        return any(self._state.engine.project(table, [test]).column(0).to_pylist())
+
+
+def choose(
+    level: Field, selection: Selection, view: Resolved, scanner: Scanner
+) -> tuple[Tree, list[Pick]]:
+    tree = tree_of(level, view.stars, scanner)
+    return tree, Selector(tree, view.measure, view.filters, scanner).run(selection)
 
 
 def execute(
@@ -128,20 +139,22 @@ def execute(
     use: Callable[[Statement], T],
     *,
     positions: bool = False,
+    most_cells: float = float("inf"),
 ) -> T:
-    """Plan a view and use the statement. If that fails, do so again from the star alone.
+    view = resolve(spec, state.schema_under(policy))
+    positions = positions and bool(view.columns or view.pages)
 
-    So a damaged or vanished cache file costs time, and never an answer.
-    """
-    view = resolve(spec, state.schema)
+    def attempt(scanner: Scanner) -> T:
+        scanner.most_cells = most_cells
+        try:
+            return use(Statement(view, state, scanner, positions=positions))
+        except EngineError as error:
+            if "INT128" not in str(error):
+                raise
+        return use(Statement(view, state, scanner.fork(), positions=positions, wide=True))
+
     try:
-        return use(Statement(view, state, policy, positions=positions, careful=False))
-    except ResourceError:
-        raise
-    except EngineError:
-        pass
-    try:
-        return use(Statement(view, state, policy, positions=positions, careful=True))
+        return Scanner(state, policy).carefully(attempt)
     except ResourceError:
         raise
     except EngineError as error:
@@ -152,15 +165,8 @@ def _explained(error: EngineError, view: Resolved) -> StarcubeError:
     star = view.stars[0]
     for condition in view.filters if len(view.stars) == 1 else ():
         try:
-            star.type_of(condition.test)
+            if condition.fields.isdisjoint(star.bridged):
+                star.type_of(condition.test)
         except EngineError as cause:
             return StarcubeError(f"cannot filter by `{star.as_written(condition.test)}`: {cause}")
     return StarcubeError(f"the query failed: {error}")
-
-
-def _total_over(query: Query, masks: Array) -> pa.Array:
-    """For each cell, the levels that are summed away."""
-    sets = sorted(query.sets, key=query.mask)
-    labels = [" ".join(f.name for f in query.fields if f.name not in each) for each in sets]
-    positions = np.searchsorted([query.mask(each) for each in sets], masks)
-    return take(from_texts(labels), from_numbers(positions))

@@ -1,20 +1,23 @@
 """Presentation: which grouping sets a view needs, which of their cells it shows, and in what order.
 
-Having, top and sorting by a measure judge whole rows, by their totals across the columns.
+Having, top and sorting by a measure judge whole rows, by their totals across the columns, on each
+page by itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from sqlglot import exp
 
 from cube.measures.binder import BoundMeasure
-from cube.planner.query import MASK, GroupingSet, Query
+from cube.measures.formula import Formula, Total
+from cube.planner.query import MASK, GroupingSet, OrderTerm, Positions, Query
 from cube.star.fields import Field
 from cube.views.resolve import Resolved, SortKey
 from warehouse import sql
 
-ROW, COLUMN = "#row", "#column"
-"""Each cell's position on the two edges, from 1."""
+PAGE, ROW, COLUMN = "#page", "#row", "#column"
+"""Each cell's position on the edges, from 1. Rows are numbered on from page to page."""
 
 UNRANKED = "#unranked"
 """Whether top left out a row of the unknown member."""
@@ -27,169 +30,160 @@ def value_column(index: int) -> str:
 
 
 class Arrangement:
-    def __init__(self, view: Resolved, policy: tuple[str, ...]) -> None:
+    def __init__(self, view: Resolved, positions: Mapping[str, Positions]) -> None:
         self._view = view
-        self._lead, self._across = (view.rows, view.columns) if view.rows else (view.columns, ())
+        self._lead, across = (view.rows, view.columns) if view.rows else (view.columns, ())
         self._sort = list(view.sort)
-        if view.top is not None and not any(_is_measure(key) for key in self._sort):
+        if view.top is not None and not any(isinstance(key.by, BoundMeasure) for key in self._sort):
             self._sort.append(SortKey(next(iter(view.measures.values())), descending=True))
-        formulas = {value_column(i): each.formula for i, each in enumerate(view.measures.values())}
-        formulas |= {f"#test{i}": each.formula for i, each in enumerate(view.having)}
-        for index, key in enumerate(self._sort):
-            if isinstance(key.by, BoundMeasure):
-                formulas[f"#sort{index}"] = key.by.formula
-        self._judges = len(formulas) > len(view.measures)
-        self._shown = _grouping_sets(view.rows, view.columns, totals=view.totals)
-        judged = [_names(self._lead)] if self._judges else []
-        sets = tuple(dict.fromkeys([*self._shown, *judged]))
-        fields = view.rows + view.columns
-        self.query = Query(view.stars, fields, sets, formulas, view.filters, policy)
+        self.query = query = Query(
+            view.stars,
+            view.pages + view.rows + view.columns,
+            tuple(_grouping_sets(view)),
+            {},
+            view.filters,
+            positions,
+            _names(view.pages),
+            tuple(field.name for field in self._lead),
+            show_empty=view.show_empty,
+        )
+        self._orders = [self._order(view.pages), self._order(self._lead), self._order(across)]
+        formulas: dict[str, Formula] = {
+            value_column(index): each.formula for index, each in enumerate(view.measures.values())
+        }
+        for index, test in enumerate(view.having):
+            formulas[f"#test{index}"] = Total(test.formula, kept=_names(self._lead))
+        formulas |= {term.column: term.formula for term in self._orders[1] if term.formula}
+        self.query = query._replace(formulas=formulas, order=tuple(self._orders[1]))
 
     @property
     def keeps_order(self) -> bool:
         """Whether it shows every cell, in the order of the fields."""
-        return not self._judges and not self._sort
+        return not (self._sort or self._view.having or self._stand_in_totals())
 
     def select(
         self, cells: exp.Select, values: dict[str, sql.Expr], *, positions: bool
     ) -> exp.Select:
         """The cells to show, in order: keys, values and the mask, and positions if asked."""
         view, keys = self._view, self.query.keys
-        shown = [*keys, *map(value_column, range(len(view.measures)))]
         cells = sql.select(sql.columns(keys) | values, cells)
-        if self._judges:
-            cells = self._judged(cells)
+        if not self.keeps_order:
+            shown = [*keys, *map(value_column, range(len(view.measures)))]
             shown += [UNRANKED] if view.top is not None else []
-            hidden = [self.query.mask(each) for each in self.query.sets if each not in self._shown]
-            where = [sql.negate(sql.is_in(sql.column(MASK), hidden))] if hidden else []
-            cells = sql.select(sql.columns(shown), cells, where=where)
-        lead, across = self._order(self._lead), self._order(self._across)
+            where = [sql.negate(each) for each in self._stand_in_totals()]
+            cells = sql.select(sql.columns(shown), self._judged(cells), where=where)
+        pages, lead, across = self._orders
         if positions:
-            edges = (lead, across) if view.rows else ([], lead)
-            for name, order in zip((ROW, COLUMN), edges, strict=True):
-                rank = sql.over(sql.call("dense_rank"), order=[each.copy() for each in order])
+            edges = (pages, pages + lead, across) if view.rows else (pages, pages, lead)
+            for name, terms in zip((PAGE, ROW, COLUMN), edges, strict=True):
+                rank = sql.over(sql.call("dense_rank"), order=[term.ordered() for term in terms])
                 cells.append("expressions", exp.Alias(this=rank, alias=sql.name(name)))
-        if lead:
-            cells.set("order", exp.Order(expressions=lead + across))
+        if order := [term.ordered() for term in (*pages, *lead, *across)]:
+            cells.set("order", exp.Order(expressions=order))
         return cells
 
     def _judged(self, cells: exp.Select) -> exp.Select:
-        """The cells that pass having and top, each with its row's sort values."""
-        tests: list[sql.Expr] = [sql.column(f"#test{i}") for i in range(len(self._view.having))]
-        if len(self.query.sets) == 1:
-            if self._view.top is None:
-                return sql.select([exp.Star()], cells, where=tests)
-            if len(self._lead) == 1:  # one row at most is unknown, so the rest can go at once
-                order = [sql.ordered(self._is_unknown(), descending=True), *self._ranking()]
-                limit = self._view.top + 1
-                cells = sql.select([exp.Star()], cells, where=tests, order=order, limit=limit)
-                tests = []
-            flagged = _adding(cells, {UNRANKED: self._any_unknown()}, where=tests)
-            known = [sql.negate(self._is_unknown())]
-            order = self._ranking()
-            return sql.select([exp.Star()], flagged, where=known, order=order, limit=self._view.top)
+        """The cells of the rows that pass having and top."""
+        view, top = self._view, self._view.top
+        tests: list[sql.Expr] = [sql.column(f"#test{index}") for index in range(len(view.having))]
+        if top is None and not (tests and view.totals):
+            return sql.select([exp.Star()], cells, where=tests)
+        unknown = self.query.is_unknown(self.query.along)
+        if len(self.query.fields) == 1 and not view.totals and not self.query.positions:
+            # One row at most is unknown, so all but the best can go at once.
+            order = [sql.ordered(unknown.copy(), descending=True), *self._ranking()]
+            cells = sql.select([exp.Star()], cells, where=tests, order=order, limit=(top or 0) + 1)
+            tests = []
+        if len(self.query.fields) == len(self._lead) and not view.totals:
+            flagged = _adding(cells, {UNRANKED: _anywhere(unknown.copy())}, where=tests)
+            known = [sql.negate(unknown)]
+            return sql.select([exp.Star()], flagged, where=known, order=self._ranking(), limit=top)
 
-        depths = range(1, len(self._lead) + 1) if self._view.totals else [len(self._lead)]
-        sort_values = {
-            f"#sort{index}@{depth}": self._of_row(sql.column(f"#sort{index}"), depth)
-            for index, key in enumerate(self._sort)
-            for depth in (depths if _is_measure(key) else ())
-        }
-        if not tests and self._view.top is None:
-            return _adding(cells, sort_values)
-        passes = sql.all_of([self._is_row(len(self._lead)), *tests])
-        kept = passes
-        if self._view.top is not None:
-            sort_values[UNRANKED] = self._any_unknown(passes.copy())
-            ranked = sql.all_of([passes, sql.negate(self._is_unknown())])
-            order = [sql.ordered(sql.fill("coalesce(x, false)", x=ranked), descending=True)]
-            rank = sql.over(sql.call("row_number"), order=order + self._ranking())
-            kept = sql.fill("x AND rank <= n", x=ranked, rank=rank, n=sql.literal(self._view.top))
-        cells = _adding(cells, sort_values | {_KEPT: kept})
+        kept = sql.all_of([self._has_depth(len(self._lead)), *tests] if view.totals else tests)
+        added = {}
+        if top is not None:
+            added[UNRANKED] = _anywhere(sql.all_of([kept.copy(), unknown.copy()]))
+            ranked = sql.fill("coalesce(x AND NOT y, false)", x=kept, y=unknown)
+            order = [sql.ordered(ranked.copy(), descending=True), *self._ranking()]
+            rank = sql.over(sql.call("dense_rank"), partition=self._members(0), order=order)
+            kept = sql.fill("x AND rank <= n", x=ranked, rank=rank, n=sql.literal(top))
+        cells = _adding(cells, added | {_KEPT: kept})
+        if not view.totals:
+            return sql.select([exp.Star()], cells, where=[sql.column(_KEPT)])
         # A total stays while some row under it does.
         stays = [
             exp.If(
-                this=self._has_depth(depth),
-                true=sql.over(
-                    sql.call("bool_or", sql.column(_KEPT)), partition=self._members(depth)
-                ),
+                this=self._has_depth(depth), true=_anywhere(sql.column(_KEPT), self._members(depth))
             )
-            for depth in ([0, *depths] if self._view.totals else depths)
+            for depth in range(len(self._lead) + 1)
         ]
         return sql.select([exp.Star()], cells, qualify=[exp.Case(ifs=stays)])
 
-    def _order(self, edge: Sequence[Field]) -> list[exp.Ordered]:
+    def _order(self, edge: Sequence[Field]) -> list[OrderTerm]:
         """Without totals the sort keys rule the whole edge; with them, each parent's children."""
-        if not self._view.totals:
+        if not self._view.totals or edge is self._view.pages:
             chosen = self._chosen(edge, edge, len(edge))
-            return chosen + [each for field in edge for each in _natural(field)]
+            return chosen + [OrderTerm(each) for field in edge for each in field.sort_columns]
         order = []
         for depth, field in enumerate(edge, 1):
-            bit = sql.literal(1 << self.query.fields.index(field))
-            order.append(sql.ordered(exp.BitwiseAnd(this=sql.column(MASK), expression=bit)))
+            order.append(OrderTerm(MASK, bits=self.query.bits([field.name])))
             order += self._chosen(edge, [field], depth)
             # Months that run backwards take their years with them.
             backwards = any(
                 key.descending and isinstance(key.by, Field) and field.name in key.by.path[:-1]
                 for key in self._sort
             )
-            order += _natural(field, descending=backwards)
+            order += [OrderTerm(each, backwards) for each in field.sort_columns]
         return order
 
     def _chosen(
         self, edge: Sequence[Field], fields: Sequence[Field], depth: int
-    ) -> list[exp.Ordered]:
+    ) -> list[OrderTerm]:
         order = []
-        for index, key in enumerate(self._sort):
-            if isinstance(key.by, Field):
-                names = key.by.sort_columns if key.by.owner in _names(fields) else ()
-            elif edge is self._lead and edge:
-                names = (f"#sort{index}" + (f"@{depth}" if len(self.query.sets) > 1 else ""),)
-            else:
-                names = ()
-            order += [sql.ordered(sql.column(name), descending=key.descending) for name in names]
+        for index, (by, descending) in enumerate(self._sort):
+            if isinstance(by, Field) and by.owner in _names(fields):
+                order += [OrderTerm(each, descending) for each in by.sort_columns]
+            elif isinstance(by, BoundMeasure) and edge is self._lead and edge:
+                total = Total(by.formula, kept=_names(edge[:depth]))
+                order.append(OrderTerm(f"#sort{index}@{depth}", descending, total))
         return order
 
     def _ranking(self) -> list[exp.Ordered]:
-        order = [
-            sql.ordered(sql.column(f"#sort{index}"), descending=key.descending)
-            for index, key in enumerate(self._sort)
-            if _is_measure(key)
-        ]
-        return order + [each for field in self._lead for each in _natural(field)]
+        terms = [x for x in self._chosen(self._lead, [], len(self._lead)) if x.formula]
+        terms += [OrderTerm(each) for field in self._lead for each in field.sort_columns]
+        return [term.ordered() for term in terms]
 
-    def _of_row(self, value: sql.Expr, depth: int) -> sql.Expr:
-        """The value in the total, across the columns, of the cell's member at this depth."""
-        total = sql.call("max", sql.when(self._is_row(depth), value))
-        return sql.over(total, partition=self._members(depth))
+    def _stand_in_totals(self) -> list[sql.Expr]:
+        """Tests for the subtotal of a level that a ragged hierarchy skips."""
+        view, bits = self._view, self.query.bits
+        return [
+            sql.fill(
+                "(mask & pair) = below AND coalesce(x = CAST(parent AS TEXT), false)",
+                mask=sql.column(MASK),
+                pair=sql.literal(bits([field.name, child.name])),
+                below=sql.literal(bits([child.name])),
+                x=sql.column(field.name),
+                parent=sql.column(field.path[-2]),
+            )
+            for edge in (view.rows, view.columns)
+            for field, child in pairwise(edge if view.totals else ())
+            if field.ragged and field.name in child.path
+        ]
 
     def _members(self, depth: int) -> list[sql.Expr]:
-        return [sql.column(field.name) for field in self._lead[:depth]]
-
-    def _is_row(self, depth: int) -> sql.Expr:
-        return sql.equal(sql.column(MASK), sql.literal(self.query.mask(_names(self._lead[:depth]))))
+        return [sql.column(field.name) for field in (*self._view.pages, *self._lead[:depth])]
 
     def _has_depth(self, depth: int) -> sql.Expr:
-        lead_bits = (1 << len(self._lead)) - 1
-        summed = exp.BitwiseAnd(this=sql.column(MASK), expression=sql.literal(lead_bits))
-        return sql.equal(summed, sql.literal(lead_bits >> depth << depth))
-
-    def _is_unknown(self) -> sql.Expr:
-        ancestors = {name for field in self._lead for name in field.path[:-1]}
-        finest = [field.name for field in self._lead if field.name not in ancestors]
-        return sql.any_of([sql.is_null(sql.column(name)) for name in finest])
-
-    def _any_unknown(self, *among: sql.Expr) -> sql.Expr:
-        return sql.over(sql.call("bool_or", sql.all_of([*among, self._is_unknown()])))
+        lead, summed = (self.query.bits(_names(each)) for each in (self._lead, self._lead[depth:]))
+        return sql.equal(OrderTerm(MASK, bits=lead).ordered().this, sql.literal(summed))
 
 
-def _grouping_sets(
-    rows: Sequence[Field], columns: Sequence[Field], *, totals: bool
-) -> list[GroupingSet]:
-    if not totals:
-        return [_names([*rows, *columns])]
+def _grouping_sets(view: Resolved) -> list[GroupingSet]:
+    pages, rows, columns = view.pages, view.rows, view.columns
+    if not view.totals:
+        return [_names([*pages, *rows, *columns])]
     sets = [
-        [*rows[:depth], *columns[:width]]
+        [*pages, *rows[:depth], *columns[:width]]
         for depth in range(len(rows), -1, -1)
         for width in range(len(columns), -1, -1)
     ]
@@ -197,8 +191,8 @@ def _grouping_sets(
     return [_names(each) for each in sets if all(_names(each) >= set(f.path) for f in each)]
 
 
-def _natural(field: Field, *, descending: bool = False) -> list[exp.Ordered]:
-    return [sql.ordered(sql.column(each), descending=descending) for each in field.sort_columns]
+def _anywhere(test: sql.Expr, among: Sequence[sql.Expr] = ()) -> sql.Expr:
+    return sql.over(sql.call("bool_or", test), partition=among)
 
 
 def _adding(
@@ -210,7 +204,3 @@ def _adding(
 
 def _names(fields: Sequence[Field]) -> GroupingSet:
     return frozenset(each.name for each in fields)
-
-
-def _is_measure(key: SortKey) -> bool:
-    return isinstance(key.by, BoundMeasure)

@@ -7,18 +7,24 @@ import json
 import os
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from cube.arrays.arrow import plain, python_values
+from cube.arrays.grouping import is_first
+from cube.arrays.table import Array
 from cube.session import State
-from cube.views.arrange import ROW
+from cube.star.fields import Field
+from cube.views.arrange import COLUMN, PAGE, ROW
+from cube.views.edge_cursors import EdgeCursor
 from cube.views.result import Result
 from cube.views.spec import ViewSpec
 from cube.views.spool import spooled
 from warehouse.errors import StarcubeError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _MOST_TOKEN_BYTES = 4_000_000
 
@@ -52,7 +58,10 @@ class Bookmark(NamedTuple):
 
 
 class Cursor:
-    """A view's answer, computed once on one snapshot. Later loads do not change it."""
+    """A view's answer, computed once on one snapshot. Later loads do not change it.
+
+    Read it in pages of tidy rows, or cell by cell where the cursors of its three edges cross.
+    """
 
     def __init__(self, state: State, policy: tuple[str, ...], bookmark: Bookmark) -> None:
         if bookmark.page_size < 1:
@@ -64,6 +73,7 @@ class Cursor:
             )
         self._bookmark = bookmark
         self._result = spooled(bookmark.spec, state, policy, ticket=bookmark.ticket)
+        self.notes = self._result.notes
 
     @classmethod
     def start(cls, state: State, policy: tuple[str, ...], spec: ViewSpec, page_size: int) -> Cursor:
@@ -88,9 +98,82 @@ class Cursor:
         cells, start = self._result.cells, self._bookmark.position
         end = start + self._bookmark.page_size
         if whole_rows and ROW in cells.schema.names and start < len(self):
-            rows = cells[ROW]
-            beyond = rows[start].as_py() + self._bookmark.page_size
-            end = bisect_left(rows, beyond, start, key=lambda row: row.as_py())
+            end = self._after(ROW, start, self._bookmark.page_size)
         end = max(start, min(end, len(self)))
         self._bookmark = self._bookmark._replace(position=end)
         return self._result._replace(cells=cells.slice(start, end - start))
+
+    @cached_property
+    def page_edge(self) -> EdgeCursor:
+        """Moving it gives the other two edges the positions of the new page."""
+        starts = self._starts(PAGE, range(len(self))) if self._result.shape.pages else [0]
+        examples = np.asarray(starts[: len(self)], np.int64)
+        return self._edge(self._result.shape.pages, examples, self._synchronise)
+
+    @cached_property
+    def row_edge(self) -> EdgeCursor:
+        return self._edge(self._result.shape.rows, self._rows_of_page())
+
+    @cached_property
+    def column_edge(self) -> EdgeCursor:
+        return self._edge(self._result.shape.columns, self._columns_of_page())
+
+    @property
+    def cell(self) -> dict[str, Any]:
+        """Each measure's value where the edges cross; None where there is no cell."""
+        cells, start = self._result.cells, self.row_edge.cell
+        if self._result.shape.columns:
+            column = cells[COLUMN][self.column_edge.cell].as_py()
+            end = self._after(ROW, start, 1)
+            start = bisect_left(cells[COLUMN], column, start, end, key=_value)
+            if start == end or cells[COLUMN][start].as_py() != column:
+                return dict.fromkeys(self._result.shape.measures)
+        return {
+            name: python_values(cells[name][start : start + 1])[0]
+            for name in self._result.shape.measures
+        }
+
+    def _synchronise(self) -> None:
+        self.row_edge.reset(self._rows_of_page())
+        self.column_edge.reset(self._columns_of_page())
+
+    def _edge(
+        self, fields: Sequence[Field], examples: Array, *on_move: Callable[[], None]
+    ) -> EdgeCursor:
+        return EdgeCursor(self._result, fields, examples, self._bookmark.page_size, *on_move)
+
+    def _page(self) -> range:
+        if not (self._result.shape.pages and len(self)):
+            return range(len(self))
+        return range(self.page_edge.cell, self._after(PAGE, self.page_edge.cell, 1))
+
+    def _rows_of_page(self) -> Array:
+        page = self._page()
+        return (
+            self._starts(ROW, page)
+            if self._result.shape.columns
+            else np.arange(page.start, page.stop)
+        )
+
+    def _columns_of_page(self) -> Array:
+        page = self._page()
+        if not (self._result.shape.columns and page):
+            return np.array(page[:1], np.int64)
+        return np.unique(self._positions(COLUMN, page), return_index=True)[1] + page.start
+
+    def _starts(self, edge: str, among: range) -> Array:
+        if not among:
+            return np.empty(0, np.int64)
+        return is_first(self._positions(edge, among)).nonzero()[0] + among.start
+
+    def _positions(self, edge: str, among: range) -> Array:
+        return plain(self._result.cells[edge][among.start : among.stop])
+
+    def _after(self, edge: str, cell: int, count: int) -> int:
+        """The first cell that is so many positions further along an edge."""
+        positions = self._result.cells[edge]
+        return bisect_left(positions, positions[cell].as_py() + count, cell, key=_value)
+
+
+def _value(scalar: pa.Scalar) -> Any:
+    return scalar.as_py()

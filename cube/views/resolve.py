@@ -1,7 +1,7 @@
 """Resolving the names in a view against one state of the warehouse."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -10,14 +10,14 @@ from cube.language.conditions import Condition, Reference, bind_filter
 from cube.language.parse import dotted_name
 from cube.measures.binder import BoundMeasure
 from cube.measures.formula import cells
+from cube.members.selection import Selection
 from cube.schema import Schema
 from cube.star.fields import Field
 from cube.star.star import Star
+from cube.views.edges import Edges, find_field, level_name
+from cube.views.result import TOTAL_OVER
 from cube.views.spec import ViewSpec
 from warehouse.errors import StarcubeError, find_name, unknown_name
-
-MOST_FIELDS = 30
-TOTAL_OVER = "total_over"
 
 _DEFINITION = re.compile(r'\s*(?:"((?:[^"]|"")+)"|([\w%$#&][\w %$#&]*?))\s*=(?!=)(.*)', re.DOTALL)
 
@@ -30,14 +30,20 @@ class SortKey(NamedTuple):
 class Resolved(NamedTuple):
     stars: tuple[Star, ...]
     measures: dict[str, BoundMeasure]
+    pages: tuple[Field, ...]
     rows: tuple[Field, ...]
     columns: tuple[Field, ...]
+    selections: dict[str, tuple[Field, Selection]]
+    measures_at: tuple[str, int] | None
     filters: tuple[Condition, ...]
     having: tuple[BoundMeasure, ...]
+    sort: tuple[SortKey, ...]
     top: int | None
     totals: bool
-    sort: tuple[SortKey, ...]
+    show_empty: bool
     notes: tuple[str, ...]
+    measure: Callable[[str | None], BoundMeasure]
+    """Binds a further formula in the view's terms; for None, gives the view's first measure."""
 
 
 def resolve(spec: ViewSpec, schema: Schema) -> Resolved:
@@ -49,31 +55,58 @@ def resolve(spec: ViewSpec, schema: Schema) -> Resolved:
         if find_name(name, [*measures, TOTAL_OVER]) or star.find_field(name):
             raise StarcubeError(f"the result would have two columns named '{name}'")
         measures[name] = measure
-    having = tuple(schema.measures.ad_hoc(star, text, text, own) for text in spec.having)
+
+    def bind(text: str | None) -> BoundMeasure:
+        if text is None:
+            return next(iter(measures.values()))
+        known = schema.measures.named(star, text, own | measures)
+        return known or schema.measures.ad_hoc(star, text, text, own)
+
+    having = tuple(map(bind, spec.having))
     if untrue := [each for each in having if each.type != "BOOLEAN"]:
         raise StarcubeError(f"having needs a test, as in `{untrue[0].definition.sql} > 0`")
-
     stars = _cubes_read(star, [*measures.values(), *having])
-    rows = _edge(spec.rows, stars, [])
-    columns = _edge(spec.columns, stars, rows)
-    if len(rows) + len(columns) > MOST_FIELDS:
-        raise StarcubeError(f"a view may have at most {MOST_FIELDS} levels, ancestors included")
-    sort = tuple(
-        _sort_key(text, stars, schema, own | measures, rows + columns) for text in spec.sort
-    )
+    finer = _finer_cubes(stars, schema)
+    edges = Edges(spec, [*stars, *finer])
+    pages, rows, columns = map(tuple, edges.fields.values())
+    shown = pages + rows + columns
+    sort = tuple(_sort_key(text, stars, schema, own | measures, shown) for text in spec.sort)
     stars = _cubes_read(star, [*measures.values(), *having, *(key.by for key in sort)])
 
     def reference(column: exp.Column) -> Reference:
-        field = _find_field(dotted_name(column), stars) if len(stars) > 1 else None
+        field = find_field(dotted_name(column), [*stars, *finer])
         return Reference(field.name, is_field=True) if field else star.resolve(column)
 
     filters = tuple(each for text in spec.filters for each in bind_filter(text, reference))
     if spec.top is not None and not (rows or columns):
         raise StarcubeError("top needs a level to rank; add one to the rows")
-    crossed = [field.name for name in spec.columns if (field := _field(name, stars)) in rows]
-    notes = tuple(f"'{name}' is among the rows, so it is not a column as well" for name in crossed)
-    edges = tuple(rows), tuple(columns)
-    return Resolved(stars, measures, *edges, filters, having, spec.top, spec.totals, sort, notes)
+    return Resolved(
+        stars=tuple(dict.fromkeys([*stars, *finer])),
+        measures=measures,
+        pages=pages,
+        rows=rows,
+        columns=columns,
+        selections=edges.selections,
+        measures_at=edges.measures_at,
+        filters=filters,
+        having=having,
+        sort=sort,
+        top=spec.top,
+        totals=spec.totals,
+        show_empty=spec.show_empty,
+        notes=tuple(edges.notes),
+        measure=bind,
+    )
+
+
+def _finer_cubes(stars: Sequence[Star], schema: Schema) -> list[Star]:
+    """The cubes that can list members below the grain of these."""
+    coarse = {x.name for star in stars for x in star.definition.links.values() if x.level}
+    return [
+        schema.star(name)
+        for name, cube in schema.model.cubes.items()
+        if any(role in coarse and not link.level for role, link in cube.links.items())
+    ]
 
 
 def _only_cube(spec: ViewSpec, schema: Schema) -> Star:
@@ -89,7 +122,7 @@ def _only_cube(spec: ViewSpec, schema: Schema) -> Star:
                 raise unknown_name("measure", text, known, within="any cube")
             reading = cubes[:1]  # which will say what is wrong with the formula
         cubes = reading or cubes
-    for level in spec.rows + spec.columns if len(cubes) > 1 else ():
+    for level in map(level_name, spec.pages + spec.rows + spec.columns if len(cubes) > 1 else ()):
         cubes = [name for name in cubes if schema.star(name).find_field(level)] or cubes
     if len(cubes) > 1:
         raise StarcubeError(f"say which cube is meant, with --cube: {', '.join(cubes)}")
@@ -127,32 +160,6 @@ def _cubes_read(first: Star, used: Sequence[BoundMeasure | Field]) -> tuple[Star
     return tuple(dict.fromkeys([first, *(cell.star for each in formulas for cell in cells(each))]))
 
 
-def _edge(names: Sequence[str], stars: Sequence[Star], taken: Sequence[Field]) -> list[Field]:
-    """The named fields, each after those of its ancestors that are not yet in the view."""
-    edge: list[Field] = []
-    for name in names:
-        placed = {each.name for each in (*taken, *edge)}
-        edge += [_field(level, stars) for level in _field(name, stars).path if level not in placed]
-    return edge
-
-
-def _field(name: str, stars: Sequence[Star]) -> Field:
-    star = stars[0]
-    if field := _find_field(name.strip(), stars) or _find_field(name.replace('"', ""), stars):
-        return _field(field.owner, stars) if field.is_property else field
-    known = [each for star in stars for each in star.field_names()]
-    if dimension := find_name(name, star.describers):
-        choices = ", ".join(each for each in known if each.startswith(f"{dimension}."))
-        raise StarcubeError(f"'{dimension}' is a dimension; name one of {choices}")
-    if find_name(name, star.definition.measures):
-        raise StarcubeError(f"'{name}' is a measure, and a level or an attribute is needed here")
-    raise unknown_name("level or attribute", name, known, within=star.facts.label)
-
-
-def _find_field(name: str, stars: Sequence[Star]) -> Field | None:
-    return next(filter(None, (star.find_field(name) for star in stars)), None)
-
-
 def _sort_key(
     text: str,
     stars: Sequence[Star],
@@ -164,9 +171,12 @@ def _sort_key(
     name = text.strip().removeprefix("-").strip()
     if measure := schema.measures.named(stars[0], name, measures):
         return SortKey(measure, descending)
-    if field := _find_field(name, stars):
+    if field := find_field(name, stars):
         if not any(field.owner == each.name for each in shown):
-            raise StarcubeError(f"cannot sort by '{field.name}': it is not in the rows or columns")
+            raise StarcubeError(
+                f"cannot sort by '{field.name}': it is not in the rows or columns; "
+                "a selection has a sort step of its own"
+            )
         return SortKey(field, descending)
     if re.fullmatch(r"[\w.]+", name) and not find_name(name.partition(".")[0], schema.model.cubes):
         known = [*measures, *stars[0].definition.measures, *(each.name for each in shown)]

@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from cube.session import State
 from cube.views.answer import Statement, execute
-from cube.views.resolve import resolve
-from cube.views.result import Result, shape_of
+from cube.views.result import Result
 from cube.views.spec import ViewSpec
 from warehouse.storage.files import file_errors, published
 
+_MOST_CELLS_IN_MEMORY = 1_000_000
 _KEPT_SECONDS = 24 * 3600
 _KEPT_BYTES = 2_000_000_000
 
@@ -28,7 +28,7 @@ def spooled(spec: ViewSpec, state: State, policy: tuple[str, ...], *, ticket: st
     key = sha256(json.dumps([state.stamp, spec, policy, ticket]).encode()).hexdigest()[:32]
     name = f"{key}.spool"
     with suppress(OSError, pa.ArrowException):
-        return _read(state.cache.folder / name, spec, state)
+        return _read(state.cache.folder / name)
     with file_errors("spool the result"):
         try:
             folder = state.cache.prepare()
@@ -44,19 +44,18 @@ def _write(path: Path, spec: ViewSpec, state: State, policy: tuple[str, ...]) ->
     def write(statement: Statement) -> None:
         pieces = statement.stream()
         opening = [next(pieces), *filter(None, [next(pieces, None)])]
-        schema = opening[0].cells.schema.with_metadata({"notes": json.dumps(opening[-1].notes)})
+        schema = opening[0].cells.schema.with_metadata({"header": opening[-1].header()})
         with published(path) as draft, pa.ipc.new_file(str(draft), schema) as file:
             for piece in chain(opening, pieces):
                 file.write_table(piece.cells)
 
-    execute(spec, state, policy, write, positions=bool(spec.columns))
-    return _read(path, spec, state)
+    execute(spec, state, policy, write, positions=True, most_cells=_MOST_CELLS_IN_MEMORY)
+    return _read(path)
 
 
-def _read(path: Path, spec: ViewSpec, state: State) -> Result:
+def _read(path: Path) -> Result:
     cells = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-    notes = tuple(json.loads(cells.schema.metadata[b"notes"]))
-    return Result(shape_of(resolve(spec, state.schema)), cells.replace_schema_metadata(), notes)
+    return Result.from_header(cells.schema.metadata[b"header"], cells.replace_schema_metadata())
 
 
 def _tidy(folder: Path) -> None:

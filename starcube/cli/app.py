@@ -9,6 +9,7 @@ from cube.output.terminal import printable
 from starcube import __version__
 from starcube.cli.building import demo, load, tune
 from starcube.cli.describing import describe
+from starcube.cli.members import members
 from starcube.cli.querying import query
 from warehouse.errors import StarcubeError
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo, load, describe, query, tune:
+for command in demo, load, describe, members, query, tune:
     app.command()(command)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from cube.output.export import GRID_FORMATS
+from cube.views.result import plain_result
 from cube.views.spec import ViewSpec
 from starcube.cli.printing import (
     Destination,
@@ -13,6 +14,7 @@ from starcube.cli.printing import (
     MemoryOption,
     OutputOption,
     WarehouseArgument,
+    note,
     write_text,
 )
 from starcube.connection import connect
@@ -30,10 +32,15 @@ def query(
         typer.Option("--measure", "-m", metavar="MEASURE", help="A name, or 'name = formula'."),
     ] = None,
     rows: Annotated[
-        Texts, typer.Option("--rows", "-r", metavar="LEVEL", help="A level down the side.")
+        Texts,
+        typer.Option("--rows", "-r", metavar="LEVEL", help="A level, a selection or 'measures'."),
     ] = None,
     columns: Annotated[
         Texts, typer.Option("--columns", "-c", metavar="LEVEL", help="A level across the top.")
+    ] = None,
+    pages: Annotated[
+        Texts,
+        typer.Option("--pages", "-p", metavar="LEVEL", help="A level with a grid for each member."),
     ] = None,
     where: Annotated[
         Texts,
@@ -48,6 +55,25 @@ def query(
     totals: Annotated[bool, typer.Option("--totals", help="Add subtotals and totals.")] = False,
     sort: Annotated[
         Texts, typer.Option(metavar="[-]NAME", help="A measure or a level; - descends.")
+    ] = None,
+    show_empty: Annotated[
+        bool, typer.Option("--show-empty", help="Show members that have no facts.")
+    ] = False,
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Swap the rows and the columns.")
+    ] = False,
+    facts: Annotated[
+        bool,
+        typer.Option(
+            "--facts", help="Print the facts that pass the filters; with --top, N of them."
+        ),
+    ] = False,
+    saved: Annotated[
+        str | None,
+        typer.Option("--view", metavar="NAME", help="Start from a saved view, or a view's JSON."),
+    ] = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Save the view in the warehouse.")
     ] = None,
     page_size: Annotated[
         int | None, typer.Option(metavar="N", help="Print N rows, and a token for the next.")
@@ -66,7 +92,7 @@ def query(
     output: OutputOption = None,
     memory_limit: MemoryOption = None,
 ) -> None:
-    """Answer a cube query. -m, -r, -c, -w, --having and --sort may be repeated.
+    """Answer a cube query. -m, -r, -c, -p, -w, --having and --sort may be repeated.
 
     \b
     starcube query shop.duckdb -m revenue -r product.family -c time.year --totals
@@ -75,28 +101,39 @@ def query(
     spec = ViewSpec(
         cube=cube,
         measures=tuple(measures or ()),
+        pages=tuple(pages or ()),
         rows=tuple(rows or ()),
         columns=tuple(columns or ()),
         filters=tuple(where or ()),
         having=tuple(having or ()),
-        top=top,
+        top=None if facts else top,
         totals=totals,
         sort=tuple(sort or ()),
+        show_empty=show_empty,
     )
     as_grid = destination.kind in GRID_FORMATS
     with connect(
         warehouse, policy=policy, aggregates=aggregates, memory_limit=memory_limit
     ) as shop:
-        view, engine = shop.view(spec), shop.session.state().engine
-        if explain:
+        view = shop.view(spec if saved is None else shop.view(saved).spec.extended(spec))
+        view = view.rotate() if rotate else view
+        if save is not None:
+            view.save(save)
+            note(f"saved as '{save}'")
+        engine = shop.session.state().engine
+        if facts:
+            destination.write(plain_result(view.drill_through(limit=top)), engine)
+        elif explain:
             write_text(view.explain())
         elif cursor is None and page_size is None:
             destination.write(view.result(positions=as_grid), engine)
         else:
             if cursor is None:
-                pages = view.cursor(page_size or 0)
+                paged = view.cursor(page_size or 0)
             else:
-                pages = shop.resume(cursor, page_size=page_size, view=view if any(spec) else None)
-            destination.write(pages.fetch(whole_rows=as_grid), engine, whole=True)
-            if pages.token:
-                print(f"next cursor: {pages.token}", file=sys.stderr)
+                paged = shop.resume(
+                    cursor, page_size=page_size, view=view if any(view.spec) else None
+                )
+            destination.write(paged.fetch(whole_rows=as_grid), engine, whole=True)
+            if paged.token:
+                print(f"next cursor: {paged.token}", file=sys.stderr)

@@ -54,4 +54,4 @@ cubes:
       orders: count(distinct order_id) FILTER (WHERE quantity > 0)
       customers: count(distinct customer_id)
       order_value: {sql: revenue / orders, format: "$,.2f"}
-      year_on_year: {sql: "revenue / prior(revenue, time.year) - 1", format: "+.1%"}
+      year_on_year: {sql: "growth(revenue, time.year)", format: "+.1%"}

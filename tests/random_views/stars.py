@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import cache, partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -31,6 +32,7 @@ FACT_TYPES = {
     "day_key": pa.int32(),
     "buyer": pa.int64(),
     "channel": pa.string(),
+    "clerk": pa.int64(),
     "qty": pa.int32(),
     "price": pa.decimal128(12, 2),
     "weight": pa.float64(),
@@ -46,30 +48,47 @@ class RandomStar:
     budget: list[dict]
     columns: dict[str, str]
     """The SQL for each fact column."""
-    days: tuple[date, date] | None
-    """The span of the calendar's table, if it has one."""
+    table_days: list[date]
+    """The ends of the calendar's table, if it has one."""
+    calendar: object
+    """Gives the calendar's fields on a day."""
+    members: dict[str, list[dict]]
+    """The rows of the product and region tables, as their fields."""
+    lineage: dict[int, tuple]
+    """Each clerk's managers and the clerk, from the top."""
+    shops: dict[str, dict]
+    plan_fields: set[str]
 
 
 def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def calendar(day, dimension="time"):
-    names = ["year", "quarter", "month", "day", "iso_year", "week", "weekday", "month_of_year"]
+def calendar(day, by_weeks):
+    """The fiscal year starts in April: on the 1st, or with `by_weeks` on the nearest Sunday."""
     if day is None:
-        return {f"{dimension}.{name}": None for name in names}
+        return dict.fromkeys(calendar(date(2000, 1, 1), by_weeks))
     iso = day.isocalendar()
-    values = [
-        day.year,
-        f"{day.year}-Q{(day.month + 2) // 3}",
-        f"{day:%Y-%m}",
-        day,
-        iso.year,
-        f"{iso.year}-W{iso.week:02}",
-        f"{day:%A}",
-        day.month,
-    ]
-    return {f"{dimension}.{name}": value for name, value in zip(names, values, strict=True)}
+    start = day.year - (day.month < 4)
+    quarter = (day.month - 4) % 12 // 3 + 1
+    if by_weeks:
+        firsts = {year: date(year, 3, 29) for year in range(day.year - 1, day.year + 1)}
+        firsts = {year: each + timedelta(6 - each.weekday()) for year, each in firsts.items()}
+        start = max(year for year, first in firsts.items() if first <= day)
+        quarter = min((day - firsts[start]).days // 91 + 1, 4)
+    fields = {
+        "year": day.year,
+        "quarter": f"{day.year}-Q{(day.month + 2) // 3}",
+        "month": f"{day:%Y-%m}",
+        "day": day,
+        "iso_year": iso.year,
+        "week": f"{iso.year}-W{iso.week:02}",
+        "weekday": f"{day:%A}",
+        "month_of_year": day.month,
+        "fiscal_year": start + 1,
+        "fiscal_quarter": f"FY{start + 1}-Q{quarter}",
+    }
+    return {f"time.{name}": value for name, value in fields.items()}
 
 
 def make_star(seed, folder):
@@ -102,7 +121,11 @@ def make_star(seed, folder):
     start = seeded.choice([date(2019, 12, 1), date(2015, 11, 20), date(2023, 1, 25)])
     days = [start + timedelta(n) for n in range(seeded.choice([70, 500, 800]))]
     busy = [d for d in days if d.day in (1, 28, 29, 30, 31) or seeded.random() < 0.1]
-    with_table = seeded.random() < 0.5
+    with_table, by_weeks = seeded.random() < 0.5, seeded.random() < 0.5
+    on_day = cache(partial(calendar, by_weeks=by_weeks))
+    staff = {i: {"boss": seeded.choice([None, 99, *range(i), *range(i)])} for i in range(size(8))}
+    tags = {i: {"group": name(), "name": name()} for i in range(size(5))}
+    tagged = [{"product": key(len(products)), "tag": key(len(tags))} for _ in range(size(20))]
 
     facts = []
     for _ in range(size(seeded.choice([1, 40, 700, 1500, 1500]))):
@@ -116,6 +139,7 @@ def make_star(seed, folder):
                 "day_key": day and day.toordinal(),
                 "buyer": maybe(seeded.randrange(30)),
                 "channel": name(),
+                "clerk": key(len(staff)),
                 "qty": maybe(seeded.randint(-2, 6)),
                 "price": maybe(Decimal(seeded.randrange(5000)) / 100),
                 "weight": maybe(seeded.uniform(0.1, 9)),
@@ -123,7 +147,12 @@ def make_star(seed, folder):
             }
         )
     budget = [
-        {"product": key(len(products)), "amount": seeded.randrange(100)} for _ in range(size(30))
+        {
+            "product": key(len(products)),
+            "amount": seeded.randrange(100),
+            "month": f"{seeded.choice(days):%Y-%m}",
+        }
+        for _ in range(size(30))
     ]
 
     odd = dict(zip(seeded.sample(list(FACT_TYPES), 6), seeded.sample(AWKWARD, 6), strict=True))
@@ -146,14 +175,24 @@ def make_star(seed, folder):
             shops, pa.string(), country=pa.string(), city=pa.string(), title=pa.string()
         ),
         "order": _table(orders, pa.int64(), priority=pa.bool_()),
+        "staff": _table(staff, pa.int32(), boss=pa.int64()),
+        "tag": _table(tags, pa.int32(), group=pa.string(), name=pa.string()),
+        "tagged": _table(dict(enumerate(tagged)), pa.int32(), product=pa.int32(), tag=pa.int64()),
         "days": _table({d.toordinal(): {"date": d} for d in days}, pa.int32(), date=pa.date32()),
         "budget": _table(
-            dict(enumerate(budget)), pa.int32(), product=pa.int64(), amount=pa.int32()
+            dict(enumerate(budget)),
+            pa.int32(),
+            product=pa.int64(),
+            amount=pa.int32(),
+            month=pa.string(),
         ),
     }
     for index, table in enumerate(tables.values()):
         pq.write_table(table, folder / f"{index}.parquet")
-    time = {"table": "days", "key": "id", "calendar": "date"} if with_table else {"calendar": True}
+    fiscal = {"fiscal_start": 4} | ({"weeks": "4-4-5", "week_start": "sunday"} if by_weeks else {})
+    time = {"calendar": fiscal}
+    if with_table:
+        time = {"table": "days", "key": "id", "calendar": {"date": "date", **fiscal}}
     model = {
         "tables": {name: f"{index}.parquet" for index, name in enumerate(tables)},
         "dimensions": {
@@ -170,7 +209,12 @@ def make_star(seed, folder):
                 "levels": {"country": "country", "city": {"sql": "city", "caption": "title"}},
             },
             "time": time,
-            "customer": {"levels": {"id": c["buyer"]}},
+            "customer": {
+                "levels": {"id": c["buyer"]},
+                "attributes": {"size": {"measure": "units", "cube": "sales", "bands": [5, 100]}},
+            },
+            "staff": {"table": "staff", "key": "id", "parent": "boss", "levels": {"id": "id"}},
+            "tag": {"table": "tag", "key": "id", "levels": {"group": "group", "name": "name"}},
             "order": {"levels": {"channel": c["channel"]}, "attributes": {"urgent": "priority"}},
         },
         "cubes": {
@@ -183,6 +227,11 @@ def make_star(seed, folder):
                     "time": c["day_key" if with_table else "at"],
                     "customer": None,
                     "order": None,
+                    "staff": c["clerk"],
+                    "tag": {
+                        "key": c["product"],
+                        "bridge": {"table": "tagged", "from": "product", "to": "tag"},
+                    },
                 },
                 "measures": {
                     "lines": "count(*)",
@@ -206,7 +255,7 @@ def make_star(seed, folder):
             },
             "plan": {
                 "table": "budget",
-                "dimensions": {"product": "product"},
+                "dimensions": {"product": "product", "time": {"key": "month", "level": "month"}},
                 "measures": {"target": "sum(amount)"},
             },
         },
@@ -224,31 +273,48 @@ def make_star(seed, folder):
             else None,
         }
 
+    lineage = {}
+    for clerk, row in staff.items():
+        lineage[clerk] = (*lineage.get(row["boss"], ()), clerk)
+    monthly = ["year", "quarter", "month", "month_of_year"]
+    monthly += [] if by_weeks else ["fiscal_year", "fiscal_quarter"]
     for row in budget:
-        row |= product_fields(row)
+        first = date.fromisoformat(row["month"] + "-01")
+        row |= product_fields(row) | {f"time.{x}": on_day(first)[f"time.{x}"] for x in monthly}
     for fact in facts:
         shop = shops.get(fact["shop"], {})
-        fact |= product_fields(fact) | calendar(fact["at"] and fact["at"].date())
+        fact |= product_fields(fact) | on_day(fact["at"] and fact["at"].date())
         fact["region.country"], fact["region.city"] = shop.get("country"), shop.get("city")
-        fact["region.city.caption"] = _caption(shop, shops)
         fact["customer.id"], fact["order.channel"] = fact["buyer"], fact["channel"]
         fact["order.urgent"] = orders.get(fact["order_no"], {}).get("priority")
+        fact["staff.id"] = fact["clerk"] if fact["clerk"] in staff else None
+        own = [
+            x["tag"] for x in tagged if x["product"] == fact["product"] and x["product"] is not None
+        ]
+        found = [tags.get(each, {}) for each in own] or [{}]
+        fact["tags"] = [{"tag.group": x.get("group"), "tag.name": x.get("name")} for x in found]
+    members = {
+        "product": [product_fields({"product": each}) for each in products],
+        "region": [
+            {"region.country": x["country"], "region.city": x["city"]} for x in shops.values()
+        ],
+    }
+    plan_fields = {*product_fields({"product": None}), *(f"time.{each}" for each in monthly)}
+    table_days = [days[0], days[-1]] if with_table else []
     return RandomStar(
-        folder / "model.yml", facts, budget, c, (days[0], days[-1]) if with_table else None
+        folder / "model.yml",
+        facts,
+        budget,
+        c,
+        table_days,
+        on_day,
+        members,
+        lineage,
+        shops,
+        plan_fields,
     )
 
 
 def _table(rows, key_type, **types):
     columns = {name: pa.array([row[name] for row in rows.values()], t) for name, t in types.items()}
     return pa.table({"id": pa.array(list(rows), key_type), **columns})
-
-
-def _caption(shop, shops):
-    """The commonest title among the shops of this city; of several, the first in order."""
-    if shop.get("city") is None:
-        return None
-    same = [
-        s for s in shops.values() if (s["country"], s["city"]) == (shop["country"], shop["city"])
-    ]
-    titles = [s["title"] for s in same if s["title"] is not None]
-    return min(titles, key=lambda title: (-titles.count(title), title), default=None)

@@ -10,7 +10,7 @@ import pytest
 
 import starcube
 from tests.helpers import assert_same_rows, load_tuned
-from tests.random_views.naive import evaluate
+from tests.random_views.naive import Evaluator
 from tests.random_views.stars import make_star
 from tests.random_views.views import ask, make_view
 
@@ -27,7 +27,7 @@ def test_every_cell_equals_the_naive_answer(seed, tmp_path, no_fallback):
     with starcube.connect(path) as tuned, starcube.connect(path, aggregates=False) as plain:
         for _ in range(VIEWS):
             view = make_view(seeded, star)
-            expected = evaluate(view, star)
+            expected = Evaluator(view, star).rows()
             for shop in plain, tuned:
                 asked = ask(view, shop)
                 label = f"{asked.spec} under {view.policy and view.policy.text}, {shop is tuned=}"

@@ -2,37 +2,55 @@
 
 from datetime import date
 
-from tests.random_views.naive import (
+from tests.random_views.formulas import EXACT, make_formula
+from tests.random_views.measures import declared, present
+from tests.random_views.naive import Filter, View, visible_facts
+from tests.random_views.slots import (
     HIERARCHIES,
-    MEASURES,
-    Filter,
-    Measure,
-    View,
-    over,
-    plus,
-    present,
-    ratio,
+    Chosen,
+    best_categories,
+    member_of,
+    natural,
+    of_members,
+    path,
+    staff_tree,
 )
 
 LEVELS = [level for hierarchy in HIERARCHIES for level in hierarchy]
-# Sorting by floats that agree only to 1e-9 has no one right order.
-EXACT = ["lines", "units", "revenue", "gross", "buyers", "cheapest"]
+TESTED = [*(level for level in LEVELS if level != "customer.size"), "staff.id", "qty", "price"]
 
 
 def make_view(seeded, star):
-    measures = [_declared(seeded.choice(EXACT))]
-    measures += [_measure(seeded, star) for _ in range(seeded.randint(0, 2))]
+    levels = seeded.sample(LEVELS, seeded.choice([0, 1, 1, 2, 2, 3]))
+    chooses = seeded.choice([None] * 6 + ["product", "product", "region", "time", "staff"])
+    levels = [each for each in levels if not each.startswith(f"{chooses}.")]
+    measures = [declared(seeded.choice(EXACT))]
+    measures += [make_formula(seeded, star, levels) for _ in range(seeded.randint(0, 2))]
     if seeded.random() < 0.15:
         measures = measures[-1:]
-    levels = seeded.sample(LEVELS, seeded.choice([0, 1, 1, 2, 2, 3]))
-    split = seeded.randint(0, len(levels))
-    filters = [_filter(seeded, star, LEVELS) for _ in range(seeded.choice([0, 0, 1, 1, 2]))]
-    view = View(measures, levels[:split], levels[split:], filters, totals=seeded.random() < 0.5)
-    if seeded.random() < 0.2:
-        across = any(source == "plan" for each in measures for _, source in each.readings)
-        view.policy = _test(seeded, star, LEVELS[:4] if across else LEVELS)
-    if levels and measures[0].text in EXACT and seeded.random() < 0.5:
-        keys = seeded.sample([0, *levels], seeded.randint(0, 2))
+    nodes = [node for each in measures for node in each.walk()]
+    plans, timed = (
+        any(x.cube == "plan" for x in nodes),
+        any(x.kind in ("timed", "across") for x in nodes),
+    )
+    filters = [
+        _filter(seeded, star, TESTED, mixes=not timed)
+        for _ in range(seeded.choice([0, 0, 1, 1, 2]))
+    ]
+    policy = _test(seeded, star, LEVELS[:4] if plans else TESTED) if seeded.random() < 0.2 else None
+    items = list(levels)
+    if chooses and (chosen := _selection(seeded, star, chooses, filters, policy, plans)):
+        items.insert(seeded.randint(0, len(items)), chosen)
+    pages = items[:1] if seeded.random() < 0.15 else []
+    split = seeded.randint(len(pages), len(items))
+    view = View(measures, pages, items[len(pages) : split], items[split:], filters, policy)
+    view.totals = seeded.random() < 0.5
+    listable = not any(each.startswith(("tag", "customer.size")) for each in levels)
+    view.show_empty = items == levels and len(levels) < 3 and listable and seeded.random() < 0.2
+    taken = {name for each in pages if isinstance(each, str) for name in path(each)}
+    ranks = any(isinstance(each, Chosen) or each not in taken for each in items[len(pages) :])
+    if ranks and measures[0].text in EXACT and seeded.random() < 0.5:
+        keys = seeded.sample([0, *levels], min(seeded.randint(0, 2), len(levels) + 1))
         view.sort = [(key, seeded.random() < 0.5) for key in keys]
         view.top = seeded.choice([None, None, 1, 3])
         view.having = seeded.choice([None, None, 3])
@@ -44,7 +62,9 @@ def ask(view, shop):
     if view.policy:
         shop = shop.restrict(view.policy.text)
     asked = shop.cube("sales").view(**{f"m{i}": m.text for i, m in enumerate(view.measures)})
-    asked = asked.rows(view.rows).columns(view.columns).totals(view.totals)
+    for edge in "pages", "rows", "columns":
+        asked = getattr(asked, edge)([getattr(each, "name", each) for each in getattr(view, edge)])
+    asked = asked.totals(view.totals).show_empty(view.show_empty)
     for each in view.filters:
         asked = asked.where(each.text)
     asked = asked.sort(["-" * down + (by or "m0") for by, down in view.sort])
@@ -53,52 +73,37 @@ def ask(view, shop):
     return asked.top(view.top) if view.top else asked
 
 
-def _declared(name):
-    return Measure(name, [(MEASURES[name], "sales")])
+def _selection(seeded, star, dimension, filters, policy, plans):
+    if dimension == "staff":
+        return staff_tree(star)
+    facts, _ = visible_facts(star, policy)
+    if dimension == "product" and not plans and seeded.random() < 0.5:
+        passing = [row for row in facts if all(each.passes(row) for each in filters)]
+        return best_categories(
+            passing, seeded.randint(1, 2), facts + ([] if policy else star.members["product"])
+        )
+    coarse, fine = next(each for each in HIERARCHIES if each[0].startswith(dimension))[:2]
+    known = [
+        sorted({member_of(row, level) for row in facts}, key=natural) for level in (coarse, fine)
+    ]
+    if len(known[1]) < 2:
+        return None
+    whole, members = seeded.choice(known[0]), seeded.sample(known[1], 2)
+    listed = ", ".join(map(repr, members))
+    text = f"select({fine!r}, {listed}).prepend(select({coarse!r}, {whole!r}))"
+    entries = [(each, [each]) for each in (whole, *members)]
+    if dimension != "time" and members[0][0] == members[1][0]:
+        text += f".calculated('both', {listed})"
+        entries.append(((members[0][0], "both"), members))
+    return of_members(text, entries)
 
 
-def _measure(seeded, star):
-    kind, c = seeded.random(), star.columns
-    if kind < 0.5:
-        return _declared(seeded.choice(list(MEASURES)))
-    if kind < 0.75:
-        unit = seeded.choice(["year", "year", "quarter", "month", "week", "day", "iso_year"])
-        periods = seeded.choice([1, 1, 2, -1])
-        name = seeded.choice(list(MEASURES))
-        prior = f"prior({name}, time.{unit}, {periods})"
-        shifted = (MEASURES[name], (unit, periods))
-        if name in ("units", "revenue", "gross", "buyers"):
-            now = (MEASURES[name], "sales")
-            return Measure(f"{name} - {prior}", [now, shifted], lambda a, b: plus(a, b, -1))
-        return Measure(prior, [shifted])
-    target = (lambda rows: sum(row["amount"] for row in rows), "plan")
-    units, lines = (MEASURES["units"], "sales"), (MEASURES["lines"], "sales")
-
-    def own(text, function):
-        return Measure(text, [(function, "sales")])
-
-    return seeded.choice(
-        [
-            Measure("plan.target", [target]),
-            Measure("units - plan.target", [units, target], lambda a, b: plus(a, b, -1)),
-            Measure("units / lines", [units, lines], ratio),
-            Measure("2 * units - lines", [units, lines], lambda a, b: plus(a and 2 * a, b, -1)),
-            own(f"max({c['qty']})", lambda rows: over(max, present(rows, "qty"))),
-            own(f"sum({c['big']})", lambda rows: over(sum, present(rows, "big"))),
-            own(f"count({c['channel']})", lambda rows: len(present(rows, "channel"))),
-            own(f"min({c['channel']})", lambda rows: over(min, present(rows, "channel"))),
-            own(
-                f"quantile_disc({c['qty']}, 0.5)",
-                lambda rows: over(lambda v: sorted(v)[(len(v) - 1) // 2], present(rows, "qty")),
-            ),
-        ]
-    )
-
-
-def _filter(seeded, star, levels):
+def _filter(seeded, star, levels, mixes):
+    """With `mixes` it may test the calendar together with other things."""
     kind = seeded.random()
     if kind < 0.7:
         return _test(seeded, star, levels)
+    levels = [each for each in levels if not each.startswith("tag" if mixes else ("tag", "time"))]
     a, b = _test(seeded, star, levels), _test(seeded, star, levels)
     names = a.names | b.names
     if kind < 0.85:
@@ -109,8 +114,23 @@ def _filter(seeded, star, levels):
 
 
 def _test(seeded, star, levels):
-    name = seeded.choice([*levels, "qty", "price"] if levels is LEVELS else levels)
+    name = seeded.choice(levels)
     sql = star.columns.get(name, name)
+    if name.startswith("tag."):
+        tags = sorted(set(present([tag for row in star.facts for tag in row["tags"]], name)))
+        wanted = seeded.choice(tags or ["none"])
+        return Filter(
+            f"{sql} = {_literal(wanted)}",
+            lambda row: any(x[name] == wanted for x in row["tags"]),
+            {name},
+        )
+    if name == "staff.id":
+        boss, sign = seeded.randrange(4), seeded.choice(["=", "<>"])
+        return Filter(
+            f"staff.id {sign} {boss}",
+            lambda row: (boss in star.lineage.get(row[name], ())) == (sign == "="),
+            {name},
+        )
     known = sorted(set(present(star.facts, name)))
     if not known:
         return Filter(f"{sql} IS NULL", lambda row: row[name] is None, {name})

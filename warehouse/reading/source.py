@@ -1,6 +1,6 @@
 """A model's entry for one table."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class TableSource(NamedTuple):
@@ -10,5 +10,7 @@ class TableSource(NamedTuple):
     paths: tuple[str, ...] = ()
     sql: str | None = None
     encoding: str | None = None
+    data: Any = None
+    """An Arrow table, in place of the files."""
     place: str = ""
     """Where it was declared, for messages."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sqlglot import exp
 
+from warehouse import sql
 from warehouse.errors import EngineError, ResourceError, StarcubeError, at
 from warehouse.reading.delimited import row_errors
 from warehouse.reading.files import find_files, read_files
@@ -20,10 +21,17 @@ def load_tables(
     files = {}
     for source in sources:  # first, so that a missing file is reported before a long read
         with at(source.place):
-            files[source.name] = find_files(source.paths, folder)
+            files[source.name] = find_files(source.paths if source.data is None else (), folder)
     counts = {}
     for source in sources:
-        if source.sql is None:
+        if source.data is not None:
+            progress(f"Reading {source.name}")
+            with at(source.place):
+                everything = sql.select([exp.Star()], sql.table("#data"))
+                counts[source.name] = draft.engine.create(
+                    user_table(source.name), everything, {"#data": source.data}
+                )
+        elif source.sql is None:
             progress(f"Reading {source.name}")
             with at(source.place), row_errors():
                 rows = read_files(draft.engine, files[source.name], draft.scratch, source.encoding)

@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from datetime import date
 from itertools import count
+from typing import Any
 
 from sqlglot import exp
 
 from warehouse import sql
-from warehouse.errors import find_name
+from warehouse.errors import EngineError, ResourceError, find_name
 from warehouse.storage import catalog
 from warehouse.storage.writer import Draft
 
@@ -40,6 +41,45 @@ def make_room(draft: Draft, wanted: Iterable[str]) -> list[str]:
                 draft.engine.execute(f"ALTER VIEW {table} RENAME TO {sql.render(sql.name(kept))}")
             notes.append(f"'{name}' was changed outside Starcube; that version is kept as '{kept}'")
     draft.engine.execute("CHECKPOINT")  # frees the dropped tables' blocks for the new ones
+    return notes
+
+
+def additions(draft: Draft, tables: Iterable[str]) -> list[str]:
+    """The statements that give these tables the indexes and comments which other clients added."""
+    mine = sql.all_of(
+        [
+            sql.equal(sql.column("database_name"), sql.literal(catalog.DATABASE)),
+            sql.equal(sql.column("schema_name"), sql.literal("main")),
+            sql.is_in(sql.column("table_name"), tables),
+        ]
+    )
+
+    def listed(kind: str, *names: str) -> list[tuple[Any, ...]]:
+        where = [mine.copy(), sql.not_null(sql.column(names[-1]))]
+        source = exp.Table(this=sql.call(f"duckdb_{kind}"))
+        return draft.engine.rows(sql.select(sql.columns(names), source, where=where))
+
+    comments = [("TABLE", *row) for row in listed("tables", "table_name", "comment")]
+    comments += [
+        ("COLUMN", *row) for row in listed("columns", "table_name", "column_name", "comment")
+    ]
+    statements = [text for (text,) in listed("indexes", "sql")]
+    for kind, *names, text in comments:
+        target = ".".join(sql.render(sql.name(each)) for each in names)
+        statements.append(f"COMMENT ON {kind} {target} IS {sql.render(sql.literal(text))}")
+    return statements
+
+
+def restore(draft: Draft, statements: Iterable[str]) -> list[str]:
+    """Run them on the new tables. Returns a note for each that no longer fits."""
+    notes = []
+    for statement in statements:
+        try:
+            draft.engine.execute(statement)
+        except ResourceError:
+            raise
+        except EngineError as error:
+            notes.append(f"could not keep `{statement}`: {error}")
     return notes
 
 

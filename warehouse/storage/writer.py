@@ -35,6 +35,7 @@ class Writer:
         self.memory_limit = memory_limit
         self.identity: str | None = None
         """The identity of the file that `change` last swapped in."""
+        self.replaced: str | None = None
 
     @contextmanager
     def change(self) -> Iterator[Draft]:
@@ -62,7 +63,7 @@ class Writer:
         with self._other_clients_kept_out(before):
             copy.replace(self.path)
         sync(self.path.parent)
-        self.identity = identity
+        self.identity, self.replaced = identity, before
 
     @contextmanager
     def _other_clients_kept_out(self, expected: str | None) -> Iterator[dict[str, Any]]:

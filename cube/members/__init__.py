@@ -1,0 +1,1 @@
+"""Members as trees, and selections of them."""

@@ -1,0 +1,118 @@
+"""A model as Python data, whose tables may be data frames."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from sqlglot import exp
+
+from cube.model.definitions import ModelDefinition
+from cube.model.document import Node
+from cube.model.parse import IN_MEMORY, parse_model
+from cube.schema import MODEL_ENTRY
+from warehouse import sql
+from warehouse.errors import StarcubeError
+from warehouse.storage.catalog import user_table
+from warehouse.storage.files import file_errors, published
+from warehouse.storage.snapshot import Snapshot
+
+
+class Model:
+    """Three dictionaries, shaped like the model file and free to be changed.
+
+    A table may also be a pandas DataFrame, an Arrow table, or anything with an Arrow stream.
+    Paths start at `folder`.
+    """
+
+    def __init__(
+        self,
+        tables: Mapping[str, Any],
+        dimensions: Mapping[str, Any] | None = None,
+        cubes: Mapping[str, Any] | None = None,
+        *,
+        folder: str | os.PathLike[str] = ".",
+    ) -> None:
+        self.tables = dict(tables)
+        self.dimensions = dict(dimensions or {})
+        self.cubes = dict(cubes or {})
+        self.folder = Path(folder).expanduser().absolute()
+
+    @classmethod
+    def from_yaml(cls, path: str | os.PathLike[str]) -> Model:
+        from cube.model.yaml_file import read_yaml
+
+        file = Path(path).expanduser()
+        return cls(**parse_model(read_yaml(file)).document, folder=file.parent)
+
+    def to_yaml(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file. Data frames become Parquet files in a folder beside it."""
+        import pyarrow.parquet as pq
+        import yaml
+
+        file, definition = Path(path).expanduser().absolute(), self.definition()
+        tables = dict(definition.document["tables"])
+        with file_errors(f"write {file}"):
+            for number, (name, source) in enumerate(definition.tables.items(), 1):
+                if source.data is not None:
+                    tables[name] = (
+                        f"{file.stem}_data/{name if name.isidentifier() else number}.parquet"
+                    )
+                    (file.parent / tables[name]).parent.mkdir(exist_ok=True)
+                    with published(file.parent / tables[name]) as draft:
+                        pq.write_table(source.data, draft)
+                elif source.paths and file.parent != self.folder:
+                    paths = [
+                        os.path.relpath(self.folder / Path(x).expanduser(), file.parent)
+                        for x in source.paths
+                    ]
+                    tables[name] = {**tables[name], "path": paths} if source.encoding else paths
+            text = yaml.safe_dump(
+                definition.document | {"tables": tables}, sort_keys=False, allow_unicode=True
+            )
+            with published(file) as draft:
+                draft.write_text(text, encoding="utf-8")
+
+    def definition(self) -> ModelDefinition:
+        frames = {
+            name: _arrow(name, x)
+            for name, x in self.tables.items()
+            if hasattr(x, "__arrow_c_stream__")
+        }
+        tables = self.tables | dict.fromkeys(frames, IN_MEMORY)
+        document = _plain({"tables": tables, "dimensions": self.dimensions, "cubes": self.cubes})
+        definition = parse_model(Node(document, "the model", {}))
+        definition.tables.update(
+            {n: definition.tables[n]._replace(data=x) for n, x in frames.items()}
+        )
+        return definition
+
+
+def stored_in(snapshot: Snapshot) -> Model:
+    """Tables that came from Python come back as Arrow tables."""
+    model = Model(**_plain(snapshot.entries[MODEL_ENTRY]))
+    for name in [name for name, source in model.tables.items() if source == IN_MEMORY]:
+        model.tables[name] = snapshot.engine.table(sql.select([exp.Star()], user_table(name)))
+    return model
+
+
+def _arrow(name: str, frame: Any) -> pa.Table:
+    try:
+        if hasattr(frame, "index"):  # pandas: an index is a column only if it has a name
+            return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
+        return pa.table(frame)
+    except (pa.ArrowException, ValueError) as error:
+        raise StarcubeError(
+            f"cannot read table '{name}': {'; '.join(map(str, error.args))}"
+        ) from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value if isinstance(value, str | int | float | None) else str(value)

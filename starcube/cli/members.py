@@ -1,0 +1,36 @@
+"""`starcube members`."""
+
+from typing import Annotated
+
+import typer
+
+from cube.views.result import plain_result
+from starcube.cli.printing import Destination, FormatOption, OutputOption, WarehouseArgument
+from starcube.connection import connect
+
+
+def members(
+    warehouse: WarehouseArgument,
+    level: Annotated[
+        str, typer.Argument(metavar="LEVEL", help="A level, an attribute or a selection.")
+    ],
+    search: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only those whose name or caption has this.")
+    ] = None,
+    cube: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default the first that fits.")
+    ] = None,
+    format: FormatOption = None,
+    output: OutputOption = None,
+) -> None:
+    """List a level's members.
+
+    \b
+    starcube members shop.duckdb "select('region.state', 'CA').children()"
+    """
+    from cube.browse import as_table
+
+    destination = Destination(format, output)
+    with connect(warehouse) as shop:
+        found = (shop.cube(cube) if cube else shop.cube_with(level)).members(level, search=search)
+        destination.write(plain_result(as_table(found)), shop.session.state().engine)
