@@ -11,7 +11,9 @@ def main() -> None:
     gc.disable()
     try:
         from starcube.cli.app import run
+        from warehouse.engine import stop_statements_on_ctrl_c
 
+        stop_statements_on_ctrl_c()
         gc.freeze()
         gc.enable()
         run()

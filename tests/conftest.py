@@ -1,13 +1,16 @@
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 
 import starcube
 from cube.planner.scanning import Scanner
 from starcube.cli.app import run
+from starcube.demo.build import build_demo
 from tests.helpers import ROOT, load_tuned
 
 
@@ -65,6 +68,34 @@ def shop(warehouse, request):
 @pytest.fixture
 def sales(shop):
     return shop.cube("sales")
+
+
+@pytest.fixture(params=[True, False], ids=["tuned", "star"])
+def build(request, tmp_path):
+    """Loads a model whose tables are dictionaries of columns, and connects to it."""
+    with ExitStack() as stack:
+
+        def connect(tables, dimensions, cubes):
+            model = starcube.Model({n: pa.table(x) for n, x in tables.items()}, dimensions, cubes)
+            load_tuned(tmp_path / "built.duckdb", model)
+            return stack.enter_context(
+                starcube.connect(tmp_path / "built.duckdb", aggregates=request.param)
+            )
+
+        yield connect
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    build_demo(folder / "demo.duckdb", customers=8000, seed=0, progress=lambda step: None)
+    return folder
+
+
+@pytest.fixture
+def large_demo(demo_folder):
+    with starcube.connect(demo_folder / "demo.duckdb") as connection:
+        yield connection.cube()
 
 
 @pytest.fixture

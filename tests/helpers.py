@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 
 from cube.loading.load import load
-from cube.model.parse import parse_model
-from cube.model.yaml_file import read_yaml
 from cube.tuning.tune import Limits
+from starcube import Model
 
 ROOT = Path(__file__).parent.parent
 STARCUBE = [sys.executable, "-m", "starcube"]
@@ -14,10 +13,11 @@ STARCUBE = [sys.executable, "-m", "starcube"]
 
 def load_tuned(warehouse, model, **limits):
     """Load, with aggregates even for a cube too small to need them."""
+    model = Model.from_yaml(model) if isinstance(model, Path) else model
     report = load(
         warehouse,
-        parse_model(read_yaml(model)),
-        model.parent,
+        model.definition(),
+        model.folder,
         progress=lambda step: None,
         limits=Limits(least_rows=1, **limits),
     )

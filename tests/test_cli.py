@@ -1,14 +1,16 @@
 import json
 import re
+import signal
 import subprocess
 import sys
+import time
 from decimal import Decimal
 
 import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import run
+from tests.helpers import STARCUBE, run
 
 BY_STATE = ["-m", "revenue", "-r", "region.state", "--totals"]
 
@@ -148,3 +150,45 @@ def test_a_reader_that_stops_early_causes_no_noise(warehouse):
 
 def test_version():
     assert re.fullmatch(r"starcube \d+\.\d+\.\d+\n", run("--version").stdout)
+
+
+def test_selections_pages_and_saved_views(cli, loaded):
+    edge = "select('region.state').top(1, others=True)"
+    asked = ["-m", "units", "-p", "time.year", "-r", edge, "--save", "best", "--format", "csv"]
+    expected = ["time.year,region.state,units", "2023,IL,3", "2023,(others),5", "2024,IL,8"]
+    assert cli("query", loaded, *asked).out.splitlines()[:4] == expected
+    again = cli("query", loaded, "--view", "best", "-w", "time.year = 2023", "--format", "csv")
+    assert again.out.splitlines()[1:] == ["2023,MO,5", "2023,(others),3"]
+    assert re.search(r"saved views\n +best", cli("describe", loaded).out)
+
+
+def test_members_and_facts(cli, warehouse):
+    found = cli("members", warehouse, "region.city", "--search", "spring", "--format", "csv")
+    assert found.out.splitlines()[1:] == [
+        "region.city,Springfield,,IL",
+        "region.city,Springfield,,MO",
+    ]
+    facts = cli(
+        "query", warehouse, "--cube", "sales", "--facts", "-w", "region.state = 'MO'", "--top", 1
+    )
+    assert facts.out.splitlines()[2].split() == [
+        "2",
+        "2023-03-31",
+        "18:30:00",
+        "2",
+        "10",
+        "2",
+        "4",
+        "5.00",
+    ]
+
+
+def test_ctrl_c_while_the_engine_works_ends_quietly(files):
+    slow = "{sql: 'SELECT max(hash(range)) AS product_id, 1 AS on_hand FROM range(2e10::BIGINT)'}"
+    (files / "model.yml").write_text((files / "model.yml").read_text().replace("stock.csv", slow))
+    command = [*STARCUBE, "load", files / "shop.duckdb", files / "model.yml"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as load:
+        assert any("Deriving" in line for line in load.stderr)
+        time.sleep(0.3)
+        load.send_signal(signal.SIGINT)
+        assert (load.stderr.read().strip(), load.wait()) == ("", 130)

@@ -48,3 +48,54 @@ def test_a_token_outlives_its_spool(loaded):
 def test_a_damaged_token_is_refused(shop, token):
     with pytest.raises(StarcubeError, match="not a cursor token"):
         shop.resume(token)
+
+
+@pytest.fixture
+def cursor(sales):
+    view = sales.view("units").pages("product.family").rows("region.city").columns("time.year")
+    return view.totals().cursor(page_size=2)
+
+
+def test_edge_cursors_cross_at_every_cell_of_every_page(cursor):
+    seen = []
+    for page in cursor.page_edge:
+        for row in cursor.row_edge:
+            for column in cursor.column_edge:
+                if (units := cursor.cell["units"]) is not None:
+                    seen.append([*page.values(), *row.values(), *column.values(), units])
+    tidy = pa.concat_tables(cursor.pages()).to_pylist()
+    assert seen == [
+        [x for n, x in row.items() if n not in f"total_over {row['total_over']}".split()]
+        for row in tidy
+    ]
+
+
+def test_an_edge_cursor_moves_within_its_extent(cursor):
+    edge = cursor.row_edge
+    assert (edge.extent, edge.position, edge.previous()) == (6, 0, False)
+    assert (edge.last(), edge.next(), edge.position, edge.members) == (True, False, 5, {})
+    assert (edge.relative(-2), edge.members) == (
+        True,
+        {"region.state": "MO", "region.city": "Springfield"},
+    )
+    cursor.column_edge.move_to(1)
+    assert cursor.cell == {"units": None}
+    cursor.page_edge.next()
+    assert (edge.extent, edge.position, cursor.column_edge.extent, cursor.cell) == (
+        3,
+        0,
+        2,
+        {"units": 1},
+    )
+
+
+def test_a_dimension_cursor_walks_siblings_and_knows_their_spans(cursor):
+    state, city = map(cursor.row_edge.dimension, ["region.state", "region.city"])
+    assert (state.extent, state.span, city.extent, city.member) == (3, range(3), 3, "Chicago")
+    assert (city.last(), city.is_total, city.next(), state.member) == (True, True, False, "IL")
+    assert (state.next(), cursor.row_edge.position, city.position, city.parent_span) == (
+        True,
+        3,
+        0,
+        range(3, 5),
+    )

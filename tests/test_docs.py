@@ -5,7 +5,6 @@ import shlex
 
 import pytest
 
-from starcube.demo.build import build_demo
 from tests.helpers import ROOT
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -17,13 +16,6 @@ def found(pattern):
         for name, text in sorted(PAGES.items())
         for number, match in enumerate(re.findall(pattern, text, re.M | re.S))
     ]
-
-
-@pytest.fixture(scope="module")
-def demo_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("docs")
-    build_demo(folder / "demo.duckdb", customers=8000, seed=0, progress=lambda step: None)
-    return folder
 
 
 @pytest.fixture(autouse=True)

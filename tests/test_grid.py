@@ -89,3 +89,8 @@ def test_numbers_without_a_format_get_one_that_suits_them(values, shown):
 def test_number_formats(written, value, shown, in_a_sheet):
     number_format = NumberFormat.parse(written)
     assert (number_format.apply(value), number_format.for_spreadsheet()) == (shown, in_a_sheet)
+
+
+def test_a_narrow_screen_drops_ancestors_before_it_cuts_dates(sales):
+    lines = text(sales.view("revenue").rows("time.day").top(1), width=30).splitlines()
+    assert lines[-1].split()[-2:] == ["2023-04-30", "$100.00"]

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import duckdb
 import pytest
 
 import starcube
@@ -56,3 +57,36 @@ def test_northwind_s_freight_does_not_fan_out(example):
     assert rows(view) == [totals]
     by_customer = rows(view.rows("customer.id"))
     assert (sum(row[-2] for row in by_customer), sum(row[-1] for row in by_customer)) == totals
+
+
+def test_online_retail_s_last_month_fell_by_42_percent_only_for_being_short(example):
+    view = (
+        example("online_retail")
+        .cube()
+        .view("revenue / prior(revenue, time.year) - 1", "growth(revenue, time.year)")
+    )
+    result = view.rows("time.month").where("time.month = '2011-12'").result()
+    assert [round(each[0].as_py(), 2) for each in result.tidy().columns[3:]] == [-0.42, 0.15]
+    assert result.incomplete == {("time.month", "2011-12")}
+
+
+def test_foodmart_s_employees_roll_up_as_its_closure_table_says(example, public_data):
+    folder = public_data / "foodmart"
+    with duckdb.connect() as connection:
+        expected = connection.sql(
+            f"SELECT supervisor_id, sum(salary_paid) FROM '{folder}/salary.parquet' "
+            f"JOIN '{folder}/employee_closure.parquet' USING (employee_id) GROUP BY ALL"
+        ).fetchall()
+    found = rows(example("foodmart").cube("payroll").view("salary").rows("employee.id"))
+    assert {row[0]: row[-1] for row in found} == dict(expected)
+
+
+def test_foodmart_s_ragged_stores_keep_their_total_at_every_level(example):
+    sales = example("foodmart").cube("sales")
+    for level in "country", "state", "city":
+        assert (
+            sum(row[-1] for row in rows(sales.view("units").rows(f"ragged_region.{level}")))
+            == 266_773
+        )
+    (israel,) = sales.members("ragged_region.country", search="Israel")
+    assert [each.value for each in israel.children] == ["Haifa", "Tel Aviv"]

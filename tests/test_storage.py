@@ -222,3 +222,20 @@ def test_a_private_warehouse_stays_private_behind_its_link(loaded, files):
     assert (files / "link.duckdb").is_symlink()
     modes = [each.stat().st_mode & 0o777 for each in (loaded, files / "shop.duckdb.cache")]
     assert modes == [0o600, 0o700]
+
+
+def test_a_load_keeps_other_clients_indexes_and_comments(loaded, files):
+    other_client(
+        loaded, "COMMENT ON COLUMN sales.price IS 'net'; CREATE INDEX i ON sales (order_id)"
+    )
+    assert starcube.load(loaded, files / "model.yml").notes == []
+    with duckdb.connect(loaded, read_only=True) as connection:
+        kept = "SELECT comment, index_name FROM duckdb_columns(), (SELECT index_name FROM duckdb_indexes())"
+        assert connection.sql(f"{kept} WHERE comment IS NOT NULL").fetchall() == [("net", "i")]
+
+
+def test_a_table_that_has_become_a_view_gets_no_aggregates(loaded, files):
+    other_client(loaded, f"DROP TABLE stores; CREATE VIEW stores AS FROM '{files}/stores.csv'")
+    with pytest.raises(StarcubeError, match="'stores' is now a view"):
+        starcube.tune(loaded)
+    assert units(loaded, "region.city") == 18

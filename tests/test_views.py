@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import duckdb
 import pyarrow as pa
 import pytest
 
@@ -128,3 +129,13 @@ def test_a_closed_connection_says_so(warehouse):
         view = shop.cube("sales").view("units")
     with pytest.raises(StarcubeError, match="is closed"):
         view.to_arrow()
+
+
+def test_dates_that_python_cannot_hold_are_still_shown(build):
+    with duckdb.connect() as connection:
+        facts = connection.sql(
+            "SELECT unnest(['2024-01-01', 'infinity'])::DATE AS d"
+        ).to_arrow_table()
+    cubes = {"c": {"table": "t", "dimensions": {"x": None}, "measures": {"n": "count(*)"}}}
+    view = build({"t": facts}, {"x": {"levels": {"d": "d"}}}, cubes).cube().view().rows("x.d")
+    assert list(view.pivot().index) == list(view.to_pandas()["x.d"]) == ["2024-01-01", "infinity"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import signal
 import tempfile
 import threading
 import weakref
@@ -30,6 +31,7 @@ _SETTINGS = {
     "python_enable_replacements": "false",
 }
 _BATCH_ROWS = 131_072
+_CONNECTIONS: weakref.WeakSet[duckdb.DuckDBPyConnection] = weakref.WeakSet()
 
 Inputs = Mapping[str, "pa.Table"] | None
 """Arrow tables that a statement reads by name, each only once."""
@@ -141,7 +143,25 @@ class Engine:
 
     def _new_connection(self) -> duckdb.DuckDBPyConnection:
         with _translated_errors():
-            return self._root.cursor().execute("SET enable_progress_bar = false")
+            connection = self._root.cursor()
+            connection.execute("SET enable_progress_bar = false")
+        _CONNECTIONS.add(connection)
+        return connection
+
+
+def stop_statements_on_ctrl_c() -> None:
+    """For a program's main thread. DuckDB looks for signals only between tasks, which can be long."""
+    listener, caller = os.pipe()
+    os.set_blocking(caller, False)
+    signal.set_wakeup_fd(caller, warn_on_full_buffer=False)
+
+    def listen() -> None:
+        while signals := os.read(listener, 16):
+            for connection in list(_CONNECTIONS) if signal.SIGINT in signals else ():
+                with suppress(duckdb.Error):
+                    connection.interrupt()
+
+    threading.Thread(target=listen, daemon=True).start()
 
 
 def as_relation(table: pa.Table) -> duckdb.DuckDBPyRelation:

@@ -63,6 +63,7 @@ def positions_of(picks: Sequence[Pick], tree: Tree, start: Field) -> Positions:
         np.repeat(np.arange(len(picks)), np.array([len(each) for each in rows], np.int64)),
         np.fromiter(chain(*rows), np.int64),
         tuple(level.name for level in levels),
+        [[(tree.level_of(each).name, each[-1]) for each in pick.members] for pick in picks],
         tuple(position for position, pick in enumerate(picks) if pick.is_unknown),
     )
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlglot import exp
 
@@ -38,6 +38,8 @@ class Positions(NamedTuple):
     """In pairs with `positions`: the rows of `members` that each position stands for."""
     levels: tuple[str, ...]
     """The level of each position."""
+    parts: Sequence[Sequence[tuple[str, Any]]]
+    """For each position its members, as a level and a value."""
     unknown: tuple[int, ...] = ()
     """The positions that stand for an unknown member, or for the rest."""
 

@@ -152,19 +152,15 @@ class TimeMap:
 
     def _selected(self, positions: Positions, *, apart: bool) -> dict[str | None, DaySets]:
         """The days of the positions at each level; or, for their total, of them all."""
-        labels = self._days.table[positions.level.name].to_pylist()
-        days_by_label: dict[object, list[int]] = {}
-        for day, label in enumerate(labels):
-            days_by_label.setdefault(label, []).append(day)
-        members = positions.members[positions.level.name].to_pylist()
-        found: dict[str | None, list[tuple[int, int]]] = {} if positions.levels else {None: []}
-        for position, row in zip(
-            positions.positions.tolist(), positions.rows.tolist(), strict=True
-        ):
+        days_of_member: dict[tuple[str, object], list[int]] = {}
+        for level in {level for parts in positions.parts for level, _ in parts}:
+            for day, member in enumerate(self._days.table[level].to_pylist()):
+                days_of_member.setdefault((level, member), []).append(day)
+        found: dict[str | None, list[tuple[int, int]]] = {} if positions.parts else {None: []}
+        for position, parts in enumerate(positions.parts):
             pairs = found.setdefault(positions.levels[position] if apart else None, [])
-            pairs += [
-                (position if apart else _ALL, day) for day in days_by_label.get(members[row], ())
-            ]
+            numbers = (day for part in parts for day in days_of_member.get(part, ()))
+            pairs += [(position if apart else _ALL, day) for day in numbers]
         return {
             level: DaySets(*np.array(x, np.int64).reshape(-1, 2).T) for level, x in found.items()
         }

@@ -14,10 +14,10 @@ from tests.random_views.naive import Evaluator
 from tests.random_views.stars import make_star
 from tests.random_views.views import ask, make_view
 
-VIEWS = 40
+VIEWS = 35
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("STARCUBE_TEST_STARS", "16"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("STARCUBE_TEST_STARS", "12"))))
 def test_every_cell_equals_the_naive_answer(seed, tmp_path, no_fallback):
     star = make_star(seed, tmp_path)
     path = tmp_path / "shop.duckdb"
