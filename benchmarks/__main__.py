@@ -3,6 +3,8 @@
 import argparse
 import os
 import platform
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -13,7 +15,7 @@ from benchmarks.loading import time_cold_query, time_loads
 from benchmarks.queries import DISTINCT, FINE, SSB, coarse_views
 from benchmarks.querying import time_class
 
-STEPS = ["load", "cold", "ssb", "coarse", "distinct", "fine"]
+STEPS = ["load", "cold", "paging", "ssb", "coarse", "distinct", "fine"]
 
 
 def main() -> None:
@@ -33,6 +35,9 @@ def main() -> None:
         time_loads(star, plain, warehouse, options.runs)
     if "cold" in options.steps:
         time_cold_query(warehouse)
+    if "paging" in options.steps:
+        sys.stdout.flush()
+        subprocess.run([sys.executable, "-m", "benchmarks.paging", warehouse], check=True)
 
     with duckdb.connect(plain, read_only=True) as theirs, starcube.connect(warehouse) as shop:
         classes = {

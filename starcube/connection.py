@@ -70,7 +70,7 @@ class Connection:
 
     @property
     def model(self) -> Model:
-        """The model that was loaded: the schema of all the cubes, and where each table came from."""
+        """The model that was loaded, with the source of each table."""
         from cube.model.in_python import stored_in
 
         self._refuse_under_policy("read the model")
@@ -159,7 +159,7 @@ class Cube:
         return dict(self._connection.session.state().schema.model.cubes[self.name].measures)
 
     def members(self, level: str | Selection, *, search: str | None = None) -> list[browse.Member]:
-        """The members of a level or a selection; with `search`, those whose name or caption has it."""
+        """The members of a level or a selection. `search` looks in names and captions."""
         state, policy = self._connection.session.state(), self._connection._policy
         view = resolve(ViewSpec(self.name), state.schema_under(policy))
         return Scanner(state, policy).carefully(partial(browse.members, view, str(level), search))

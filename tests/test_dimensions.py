@@ -215,3 +215,9 @@ def test_under_a_policy_nothing_is_drawn_from_hidden_facts(buyers):
 def test_an_attribute_cannot_be_computed_from_itself(buyers):
     with pytest.raises(StarcubeError, match=r"'customer\.spend' is computed from itself"):
         buyers("count(*) FILTER (WHERE customer.spend IS NULL)")
+
+
+def test_no_error_quotes_a_member_that_the_policy_hides(company):
+    view = company().restrict("x = 4").cube().view("n")
+    assert rows(view.where("staff.id.caption::INT = 1 OR staff.id = 3")) == [(4,)]
+    assert rows(view.rows(select("staff.id").where("staff.id.caption::INT = 1"))) == []

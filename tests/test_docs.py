@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+import starcube
 from tests.helpers import ROOT
 
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -21,6 +22,8 @@ def found(pattern):
 @pytest.fixture(autouse=True)
 def in_demo_folder(demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
+    if not (demo_folder / "tiny.duckdb").exists():
+        starcube.load("tiny.duckdb", ROOT / "examples" / "tiny.yml")
 
 
 @pytest.mark.parametrize("command", found(r"^    starcube (\w+ demo\.duckdb[^\n]*)"))

@@ -230,7 +230,7 @@ def test_a_load_keeps_other_clients_indexes_and_comments(loaded, files):
     )
     assert starcube.load(loaded, files / "model.yml").notes == []
     with duckdb.connect(loaded, read_only=True) as connection:
-        kept = "SELECT comment, index_name FROM duckdb_columns(), (SELECT index_name FROM duckdb_indexes())"
+        kept = "SELECT comment, (SELECT index_name FROM duckdb_indexes()) FROM duckdb_columns()"
         assert connection.sql(f"{kept} WHERE comment IS NOT NULL").fetchall() == [("net", "i")]
 
 

@@ -150,7 +150,7 @@ class Engine:
 
 
 def stop_statements_on_ctrl_c() -> None:
-    """For a program's main thread. DuckDB looks for signals only between tasks, which can be long."""
+    """For the main thread. DuckDB looks for signals only between tasks, which can be long."""
     listener, caller = os.pipe()
     os.set_blocking(caller, False)
     signal.set_wakeup_fd(caller, warn_on_full_buffer=False)
@@ -165,7 +165,7 @@ def stop_statements_on_ctrl_c() -> None:
 
 
 def as_relation(table: pa.Table) -> duckdb.DuckDBPyRelation:
-    """In one instance that has no warehouse attached, so that any two such relations can be joined."""
+    """All share one instance, with no warehouse attached, so that any two can be joined."""
     return _scratch_connection().from_arrow(table)
 
 

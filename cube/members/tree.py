@@ -133,7 +133,7 @@ class Tree(ABC):
     def _read(self, names: list[str], predicate: str, scanner: Scanner) -> pa.Table:
         selects = []
         for star in (each for each in self.stars if all(name in each.fields for name in names)):
-            tests = bind_filter(predicate, star.resolve)
+            tests = list(map(scanner.muted, bind_filter(predicate, star.resolve)))
             own = star.dimensions[self.levels[0].dimension].fields
             if any(each.inputs or not each.fields <= own.keys() for each in tests):
                 raise StarcubeError(

@@ -35,8 +35,9 @@ def every_cell(query: Query, scanner: Scanner) -> list[exp.Select]:
         lists |= {names: _listed(names, query, scanner) for names in wanted if names not in lists}
         sizes = [lists[names].num_rows for names in wanted]
         if prod(sizes) > MOST_CELLS:
+            factors = " x ".join(f"{each:,}" for each in sizes)
             raise StarcubeError(
-                f"with empty members the view has {' x '.join(f'{each:,}' for each in sizes)} cells, "
+                f"with empty members the view has {factors} cells, "
                 f"over the limit of {MOST_CELLS:,}; filter it, or take a level out"
             )
         tables = [scanner.table("members", lists[names]) for names in wanted]
@@ -93,7 +94,7 @@ def _listed(names: tuple[str, ...], query: Query, scanner: Scanner) -> pa.Table:
         return pa.Table.from_arrays([from_numbers(np.arange(count))], list(names))
     star = next(star for star in query.stars if all(query.has(star, name) for name in names))
     own = star.dimensions[star.fields[names[0]].dimension].fields
-    tests = [each for each in query.filters if each.tests_only(own)]
+    tests = [scanner.muted(each) for each in query.filters if each.tests_only(own)]
     scanner = scanner.fork()
     return star.engine.table(
         all_members(star, names, tests, scanner, query.stars), scanner.inputs()

@@ -29,7 +29,7 @@ class LeafCells(NamedTuple):
 def plan_leaf(leaf: Leaf, query: Query, scanner: Scanner) -> LeafCells:
     star = leaf.star
     grouped = tuple(f.name for f in query.fields if any(f.name in each for each in leaf.sets))
-    filters = tuple(map(star.localised, query.filters))
+    filters = scanner.localised(star, query.filters)
     need = Need(grouped, {each: query.mask(each) for each in leaf.sets}, leaf.parts, filters)
     if leaf.steps or any(name in query.positions or name in star.bridged for name in grouped):
         return LeafCells(_mapped(leaf, query, scanner, need))
@@ -62,7 +62,7 @@ def _mapped(leaf: Leaf, query: Query, scanner: Scanner, need: Need) -> exp.Selec
     maps += _other_maps(leaf, query, scanner, [n for n in need.fields if not _gives(maps, n)])
     plain = [name for name in need.fields if not _gives(maps, name)]
     before = tuple(c for c in need.conditions if not any(each.moves(c) for each in timed))
-    later = [c for c in need.conditions if any(each.defers(c) for each in timed)]
+    later = [scanner.muted(c) for c in need.conditions if any(each.defers(c) for each in timed)]
     tested = {name for each in maps for name in each.tested}
     read = [n for c in later for n in sorted(c.fields) if tested_column(n) not in tested]
     fields = star.with_ancestors([*plain, *read, *(name for each in maps for name in each.sources)])
@@ -97,7 +97,7 @@ def _other_maps(
         bridge = dimension.bridge
         if bridge and (mine := [name for name in names if query.level_of(name) in bridge.fields]):
             conditions = (*scanner.policy(leaf.star), *query.filters)
-            tests = [c for c in conditions if c.tests_only(bridge.fields)]
+            tests = [scanner.muted(c) for c in conditions if c.tests_only(bridge.fields)]
             maps.append(bridge_map(bridge, mine, leaf.sets, tests, query, scanner))
     chosen = [name for name in names if name in query.positions and not _gives(maps, name)]
     return maps + [position_map(name, leaf.sets, query, scanner) for name in chosen]

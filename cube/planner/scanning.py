@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 import pyarrow as pa
 from sqlglot import exp
 
-from cube.language.conditions import Condition, bind_filter
+from cube.language.conditions import Condition, bind_filter, map_tests
 from cube.measures.parts import ROW_COUNT
 from cube.sources.choose import StoredSources
 from cube.sources.need import Need, star_rows
@@ -127,6 +127,18 @@ class Scanner:
 
         return self.remember(("policy", star.name), bind) if self._policy else ()
 
+    def muted(self, condition: Condition) -> Condition:
+        """For a test that runs on rows which the policy may hide: there, an error is only false."""
+        if not self._policy:
+            return condition
+        return condition._replace(test=map_tests(condition.test, lambda x: sql.fill("try(x)", x=x)))
+
+    def localised(self, star: Star, conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+        """The conditions as tests of one fact's row."""
+        return tuple(
+            star.localised(self.muted(x)) if star.reads_members(x) else x for x in conditions
+        )
+
     def can_read(self, star: Star) -> bool:
         try:
             self.policy(star)
@@ -141,9 +153,7 @@ class Scanner:
     def _local_policy(self, star: Star) -> tuple[Condition, ...]:
         if not self._policy:
             return ()
-        return self.remember(
-            ("local", star.name), lambda: tuple(map(star.localised, self.policy(star)))
-        )
+        return self.remember(("local", star.name), lambda: self.localised(star, self.policy(star)))
 
 
 def _reads_any(need: Need, columns: set[str]) -> bool:

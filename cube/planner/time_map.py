@@ -113,7 +113,7 @@ class TimeMap:
         return MemberMap(relation, sources, tuple(self._fields), targets, tested)
 
     def _unmoved(self, used: Collection[str], grouped: Collection[str]) -> set[str]:
-        """The Mondays of last year are last year's Mondays, not the days a year before this year's."""
+        """Mondays are compared with Mondays, not with the days a year before them."""
         name = self._calendar.name
         by_day = name("day") in map(self._query.level_of, grouped)
         by_day |= any(step.unit == name("day") for _, step in self._steps)
@@ -271,7 +271,7 @@ class TimeMap:
         )
 
     def _mark_incomplete(self, cells: _Cells, unit: str, periods: int) -> None:
-        """Note the cells whose period, or the one that it is compared with, has data only in part."""
+        """Note the cells that have data for only part of one side of a comparison."""
         days = self._days
         if cells.unit is None:
             return

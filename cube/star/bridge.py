@@ -20,7 +20,7 @@ class Bridge:
         self.fields = members.fields
 
     def pairs(self, names: Sequence[str]) -> exp.Select:
-        """Each key of the facts with these fields of each of its members, or else once with nulls."""
+        """Each key of the facts with the fields of each of its members, or else with nulls."""
         entry, link = self.entry, "#link"
         keys = entry.source.select({self.key: entry.left[0].copy()}, distinct=True)
         members = Projection([self.members], names).of(entry.target, {link: entry.right[0].copy()})

@@ -108,14 +108,16 @@ class Star:
             raise unknown_name("column", name, known, within=self.facts.label)
         return Reference(":".join(self.facts.resolve(column)), is_field=False)
 
+    def reads_members(self, condition: Condition) -> bool:
+        """Whether it tests other rows of a dimension than a fact's own."""
+        return not condition.fields.isdisjoint([*self.bridged, *self._trees])
+
     def localised(self, condition: Condition) -> Condition:
         """The condition as a test of one fact's row.
 
         A fact passes a test of a bridged dimension if any of its members does, and a test of a
         parent-child level if its member or an ancestor does.
         """
-        if condition.fields.isdisjoint(self.bridged) and condition.fields.isdisjoint(self._trees):
-            return condition
 
         def localise(test: sql.Expr) -> sql.Expr:
             names = sorted({each.name for each in columns_of(test)})

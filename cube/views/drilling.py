@@ -78,7 +78,7 @@ def drill_through(
         if f.name in star.fields.keys() - star.bridged
     ]
     columns = star.column_labels()
-    local = tuple(map(star.localised, (*view.filters, *conditions)))
+    local = scanner.localised(star, (*view.filters, *conditions))
     rows, where = scanner.scan(star, Need(tuple(shown), {}, {}, local, frozenset(columns)))
     outputs = sql.columns(shown) | {label: sql.column(name) for name, label in columns.items()}
     order = [sql.ordered(sql.column(name)) for name in (*shown, *columns)]

@@ -57,7 +57,7 @@ class Navigable(ABC):
 
 
 class EdgeCursor(Navigable):
-    """`examples` has a cell for each position. Members are read `fetch_size` positions at a time."""
+    """`examples` has a cell for each position. Members are read `fetch_size` at a time."""
 
     def __init__(
         self,

@@ -114,7 +114,7 @@ class View:
     def drill_through(
         self, cell: Mapping[str, Any] | None = None, *, limit: int | None = None
     ) -> pa.Table:
-        """The facts under a cell, which is a tidy row or some levels' members; or under the view."""
+        """The facts under the view, or under a cell: a tidy row, or some levels' members."""
         state = self._session.state()
         view = resolve(self.spec, state.schema_under(self._policy))
         read = partial(drilling.drill_through, view, cell or {}, limit)

@@ -1,4 +1,4 @@
-"""The random star's measures as Python over lists of facts, and formulas over them as plain data."""
+"""The random star's measures as Python over lists of facts, and formulas as plain data."""
 
 import statistics
 from dataclasses import dataclass

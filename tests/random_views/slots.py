@@ -118,7 +118,7 @@ def staff_tree(star):
 
 
 def best_categories(facts, count, with_table):
-    """Within each family the best by units, and the rest; `facts` are those that pass the filters."""
+    """Within each family the best by units, and the rest, among facts that pass the filters."""
     known = {member_of(row, "product.category") for row in [*with_table, *facts]}
     units = {
         x: MEASURES["units"]([r for r in facts if member_of(r, "product.category") == x])
