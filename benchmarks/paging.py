@@ -26,9 +26,8 @@ def main(warehouse: str) -> None:
             resumed.append((perf_counter() - started) * 1e3)
     print("\n| paging | cells | to run, s | peak memory, MB | page 2, ms | last page, ms |")
     print("|---" * 6 + "|")
-    print(
-        f"| by token | {len(cursor):,} | {ran:.1f} | {peak:,.0f} | {resumed[0]:.1f} | {resumed[1]:.1f} |"
-    )
+    figures = f"{len(cursor):,} | {ran:.1f} | {peak:,.0f} | {resumed[0]:.1f} | {resumed[1]:.1f}"
+    print(f"| by token | {figures} |")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ def test_a_parent_holds_its_own_facts_and_its_descendants(company):
         (None, None, None, None, 63, "staff.id"),
     ]
     assert "\n    Junior (4)" in repr(view)
+    assert rows(view.measures("share(n, staff.id)"))[2][5] == 24 / 26
 
 
 def test_a_filter_or_a_policy_on_a_parent_includes_its_descendants(company):

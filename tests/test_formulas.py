@@ -92,7 +92,7 @@ def test_windows_count_each_value_once_and_keep_ratios_right(daily):
 def test_a_filter_gives_a_window_its_end_and_its_period(daily):
     cube = daily([(f"2024-{month:02}-01", "a", month) for month in range(1, 13)])
     view = cube.view("to_date(n, time.year)", "moving(n, 2)", "moving(n, 2, time.quarter)")
-    assert rows(view.where("time.month = '2024-05'")) == [(15, 9, 21)]
+    assert rows(view.where("time.month = '2024-05'")) == [(15, 9, 15)]
     assert values(cube.view("to_date(n, time.year)").rows("time.month_of_year"))[:3] == [1, 3, 6]
 
 
@@ -246,3 +246,23 @@ def test_a_bad_formula_is_refused_with_its_cause(sales, formula, message):
     with pytest.raises(StarcubeError) as error:
         sales.view(formula).rows("time.year").to_arrow()
     assert message in str(error.value)
+
+
+def test_growth_is_like_for_like_over_a_whole_window(daily):
+    cube = daily([(date(2022, 12, 1) + timedelta(n), "a", 1) for n in range(410)])
+    windows = "moving(n, 3)", "moving_avg(n, 3)", "to_date(n, time.year)", "moving(n, 12)"
+    view = cube.view(*(f"growth({each}, time.year)" for each in windows)).rows("time.month")
+    result = view.where("time.month >= '2023-12'").result()
+    assert [list(row.values())[3:] for row in result.tidy().to_pylist()] == [[0] * 4] * 2
+    assert {period for _, period in result.incomplete} == {"2023-12", "2024-01"}
+    late_march = cube.view("growth(n, time.month)").where(
+        "time.day BETWEEN '2023-03-27' AND '2023-03-31'"
+    )
+    assert rows(late_march) == [(0,)]
+
+
+def test_a_window_ends_where_the_filter_does(daily):
+    cube = daily([(f"2024-{month:02}-01", "a", 1) for month in range(1, 13)])
+    assert values(
+        cube.view("moving(n, 2)").rows("time.year").where("time.quarter = '2024-Q2'")
+    ) == [6]

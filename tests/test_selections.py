@@ -154,3 +154,22 @@ def test_a_bad_selection_is_refused_with_its_cause(sales, text, message):
     with pytest.raises(StarcubeError) as error:
         sales.view("units").rows(text).to_arrow()
     assert message in str(error.value)
+
+
+def test_a_share_is_of_all_members_and_not_only_those_selected(sales):
+    view = sales.view("share(units)", "share(units, product.family)", "rank(units, product.family)")
+    assert [
+        row[1:5] for row in rows(view.rows(ITEMS.top(1, within="product.family")).totals())
+    ] == [
+        ("Tea", 12 / 18, 12 / 15, 1),
+        ("Kettle", 1 / 18, 1, 1),
+        (None, 13 / 18, 13 / 16, 1),
+    ]
+
+
+def test_members_that_overlap_are_not_ranked_or_added_together(sales):
+    edge = select("region.state", "IL", "MO").calculated("both", "IL", "MO").expand("IL")
+    found = [row[2:4] for row in rows(sales.view("running(units)", "rank(units)").rows(edge))]
+    assert found == [(11, 1), (8, 1), (11, 2), (16, 2), (16, 1)]
+    with pytest.raises(StarcubeError, match="do not overlap"):
+        sales.members(IL.expand().top(1, others=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
@@ -80,12 +80,12 @@ class Across(NamedTuple):
 
 class Total(NamedTuple):
     """A formula at a total above the cell: the grand total, the ancestor at `level`, or the
-    total that still tells apart the fields in `kept`.
+    total that still tells apart the fields in `kept`. Only that last kind keeps to a selection.
     """
 
     formula: Formula
     level: str | None = None
-    kept: frozenset[str] = frozenset()
+    kept: frozenset[str] | None = None
 
 
 class Rank(NamedTuple):
@@ -114,6 +114,17 @@ def operands(formula: Formula) -> tuple[Formula, ...]:
         case Terms():
             return formula.left, formula.right
     return (formula.formula,)
+
+
+def with_operands(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
+    match formula:
+        case Cell():
+            return formula
+        case Apply():
+            return formula._replace(operands=tuple(map(change, formula.operands)))
+        case Terms():
+            return formula._replace(left=change(formula.left), right=change(formula.right))
+    return formula._replace(formula=change(formula.formula))
 
 
 def walk(formula: Formula) -> Iterator[Formula]:

@@ -1,6 +1,7 @@
 """The functions that give a measure its value in other cells: prior, share, rank and the like."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlglot import exp
@@ -17,7 +18,9 @@ from cube.measures.formula import (
     Terms,
     Timed,
     Total,
+    cells,
     walk,
+    with_operands,
 )
 from cube.measures.parts import Kind
 from cube.star.fields import Field
@@ -29,6 +32,7 @@ MOST_PERIODS = 10_000
 
 FORMATS = {"share": ".1%", "growth": "+.1%", "rank": ",d"}
 
+_EDGES = ("first", "last")
 _RUNNING = {Kind.SUM: "sum", Kind.COUNT: "sum", Kind.MIN: "min", Kind.MAX: "max"}
 
 
@@ -54,7 +58,14 @@ def _prior(formula: Formula, unit: Field, periods: int = 1) -> Formula:
 
 def _growth(formula: Formula, unit: Field, periods: int = 1) -> Formula:
     comparable = Step("comparable", unit.dimension, unit.name, periods)
-    sides = Timed(formula, comparable), Timed(_prior(formula, unit, periods), comparable)
+
+    def side(inner: Formula, *, earlier: bool) -> Formula:
+        """Days are matched after any window has chosen them, so that all of it is like for like."""
+        if isinstance(inner, Cell) or (isinstance(inner, Timed) and inner.step.kind in _EDGES):
+            return Timed(_prior(inner, unit, periods) if earlier else inner, comparable)
+        return with_operands(inner, partial(side, earlier=earlier))
+
+    sides = side(formula, earlier=False), side(formula, earlier=True)
     # Sales that stopped fell by 100%, and a smaller loss is a gain.
     change = Terms(*sides, subtract=True)
     return Apply(sql.template("x0 / nullif(abs(x1), 0)"), (change, sides[1]))
@@ -83,6 +94,10 @@ def _moving_by(function: str) -> Callable[..., Formula]:
 
 def _edge(step: Step) -> Callable[..., Formula]:
     def build(formula: Formula, level: Field | None = None) -> Formula:
+        if level and any(level.name in cell.star.bridged for cell in cells(formula)):
+            raise StarcubeError(
+                f"a fact has many of '{level.name}', so they have no dates of their own"
+            )
         if level and any(isinstance(node, Timed | Across) for node in walk(formula)):
             raise StarcubeError("opening and closing by member cannot hold another time formula")
         return Timed(formula, step._replace(level=level.name if level else None))
@@ -103,15 +118,10 @@ def _running(formula: Formula) -> Formula:
     """Parts run before formulas do, so that a running ratio is the ratio over the rows so far."""
     if any(isinstance(node, Total | Rank | Across | Running) for node in walk(formula)):
         return Running(formula)
-    match formula:
-        case Apply():
-            return formula._replace(operands=tuple(map(_running, formula.operands)))
-        case Terms():
-            return formula._replace(left=_running(formula.left), right=_running(formula.right))
-        case Timed():
-            return formula._replace(formula=_running(formula.formula))
-        case Cell() if formula.part.kind in _RUNNING:
-            return Running(formula, _RUNNING[formula.part.kind])
+    if not isinstance(formula, Cell):
+        return with_operands(formula, _running)
+    if formula.part.kind in _RUNNING:
+        return Running(formula, _RUNNING[formula.part.kind])
     raise StarcubeError(
         "running needs sums, counts or extremes; over time, to_date counts distinct values rightly"
     )
@@ -124,7 +134,7 @@ def _argument(node: sql.Expr, kind: str, star: Star, usage: str) -> Any:
         return int(node.to_py())
     if kind == "number" or not isinstance(node, exp.Column):
         raise StarcubeError(f"write it as {usage}")
-    known = [name for name in star.field_names() if name not in star.bridged]
+    known = star.field_names()
     if kind == "calendar level":
         known = [name for each in star.calendars.values() for name in each.periods if name in known]
     return star.fields[require_name(kind, dotted_name(node), known, within=star.facts.label)]

@@ -1,6 +1,7 @@
 """The members that a selection ends with, as the planner needs them and as a result shows them."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -57,6 +58,17 @@ def positions_of(picks: Sequence[Pick], tree: Tree, start: Field) -> Positions:
         sorted({*chain(*map(under.__getitem__, p.parts))}) if p.parts else under[p.path]
         for p in picks
     ]
+
+    def above(level: str) -> Positions | None:
+        if not any(each.name == level for each in tree.levels):
+            return None
+        ancestor = partial(tree.above, level=tree.level(level))
+        lifted = [Pick(p.path, tuple(dict.fromkeys(map(ancestor, p.members)))) for p in picks]
+        return positions_of(lifted, tree, start)
+
+    tiers = [
+        -1 - i if p.parts and not p.is_rest else len(p.members[0]) for i, p in enumerate(picks)
+    ]
     return Positions(
         finest,
         tree.table(finest),
@@ -64,6 +76,8 @@ def positions_of(picks: Sequence[Pick], tree: Tree, start: Field) -> Positions:
         np.fromiter(chain(*rows), np.int64),
         tuple(level.name for level in levels),
         [[(tree.level_of(each).name, each[-1]) for each in pick.members] for pick in picks],
+        np.array(tiers, np.int64),
+        above,
         tuple(position for position, pick in enumerate(picks) if pick.is_unknown),
     )
 

@@ -169,7 +169,11 @@ def parse_selection(text: str) -> Selection:
     try:
         return _replay(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
-        cause = f": {error}".replace("Selection.", "") if isinstance(error, TypeError) else ""
+        cause = (
+            f": {error}".replace("Selection.", "")
+            if isinstance(error, TypeError)
+            else "; names go in quotes"
+        )
         raise StarcubeError(f"cannot read `{abridged(text)}` as a selection{cause}") from None
 
 

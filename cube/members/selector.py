@@ -147,6 +147,10 @@ class Selector:
                 kept = list(dict.fromkeys([*kept, *(smallest[::-1] if kept else smallest)]))
             chosen += kept
             shown = set(kept)
+            if others and _overlap(group):
+                raise StarcubeError(
+                    "others needs members that do not overlap, such as siblings or leaves"
+                )
             if others and (
                 rest := [x for pick in group if pick not in shown for x in pick.members]
             ):
@@ -223,6 +227,13 @@ class Selector:
         if isinstance(reference, Selection):
             return [member for pick in self.run(reference) for member in pick.members]
         return self._tree.find([reference], self._tree.at(level))
+
+
+def _overlap(picks: Sequence[Pick]) -> bool:
+    members = [member for pick in picks for member in pick.members]
+    unique = set(members)
+    nested = any(member[:depth] in unique for member in members for depth in range(len(member)))
+    return nested or len(unique) < len(members)
 
 
 def position_field(level: Field, number: int) -> Field:

@@ -60,6 +60,10 @@ class Tree(ABC):
         """A member's ancestor or descendants at a level."""
         return [member]
 
+    def above(self, member: Path, level: Field) -> Path:
+        """What a member has its share of: its ancestor at a level, or itself if it has none."""
+        return member[: len(level.path)]
+
     def descendants(self, member: Path) -> Iterator[Path]:
         pending = self.children(member)[::-1]
         while pending:
@@ -256,6 +260,9 @@ class ParentTree(Tree):
         level = self.levels[0]
         passed = set(self._paths(level, self._members([level.name], predicate)))
         return [member for member in members if member[-1:] in passed]
+
+    def above(self, member: Path, level: Field) -> Path:
+        return member[:-1] or member
 
     def caption(self, member: Path) -> Any:
         return self._hierarchy.captions.get(member[-1])

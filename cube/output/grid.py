@@ -23,6 +23,7 @@ from warehouse.errors import StarcubeError
 
 UNKNOWN = "(unknown)"
 TOTAL = "Total"
+SKIPPED = "(none)"
 INCOMPLETE = "*"
 MOST_CELLS = 50_000_000
 
@@ -204,7 +205,7 @@ def _labels(
     labels = []
     for member, parent, cell in zip(members, above, cells, strict=True):
         if member is SUMMED or field.stands_in(member, parent):
-            labels.append(TOTAL if member is SUMMED and parent is not SUMMED else "")
+            labels.append(SKIPPED if member is not SUMMED else "" if parent is SUMMED else TOTAL)
             continue
         label = member_label(member, captions[cell] if captions else None)
         indent = "  " * depths[cell] if depths else ""

@@ -8,7 +8,7 @@ import numpy as np
 
 from cube.arrays.arrow import plain
 from cube.arrays.grouping import is_first
-from cube.output.grid import TOTAL, Grid, Heading, abridge, headings
+from cube.output.grid import SKIPPED, TOTAL, Grid, Heading, abridge, headings
 from cube.views.arrange import PAGE
 from cube.views.result import Result
 
@@ -187,7 +187,7 @@ class _Text:
             if level and child and level.name in child.path:
                 pairs = {each.labels[index : index + 2] for each in down}
                 children = {label for _, label in pairs}
-                if len(children) == len(pairs) and children.isdisjoint(["", TOTAL]):
+                if len(children) == len(pairs) and children.isdisjoint(["", SKIPPED, TOTAL]):
                     yield index
 
     def _panels(self) -> list[range]:

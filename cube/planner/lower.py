@@ -52,6 +52,13 @@ class Nested(NamedTuple):
     column: str
 
 
+class Lookup(NamedTuple):
+    """Another query, whose one formula is a column of this query's cells that have its keys."""
+
+    query: Query
+    column: str
+
+
 class Lowering:
     """`values` read the columns of the leaves, the nested queries and the windows."""
 
@@ -60,6 +67,7 @@ class Lowering:
         self._names = (f"#{number}" for number in count())
         self._leaves: dict[tuple[str, Steps], Leaf] = {}
         self.nested: list[Nested] = []
+        self.lookups: list[Lookup] = []
         self.windows: list[tuple[str, sql.Expr]] = []
         """Each may read those before it."""
         self.values = {
@@ -85,6 +93,11 @@ class Lowering:
                 )
                 self.nested.append(Nested(query, formula.function, next(self._names)))
                 return sql.column(self.nested[-1].column)
+            case Total() if other := beyond_selection(formula, self._query):
+                self.lookups.append(
+                    Lookup(other._replace(steps=steps, show_empty=False), next(self._names))
+                )
+                return sql.column(self.lookups[-1].column)
             case Total():
                 return self._total(formula, self._value(formula.formula, steps))
             case Rank():
@@ -129,12 +142,25 @@ class Lowering:
         query = self._query
         unknown = self._by_set(lambda each: each & set(query.along), query.is_unknown)
         ranked = self._window(sql.when(sql.negate(unknown), value))
-        within = _path_in_view(rank.level, query) if rank.level else set()
+        within: set[str] = set()
+        partition = []
+        for name, positions in query.positions.items() if rank.level else ():
+            if above := positions.above(str(rank.level)):
+                partition.append(_numbered(name, list(map(repr, above.parts))))
+        if rank.level and not partition:
+            within = _path_in_view(rank.level, query)
         order = [sql.ordered(ranked.copy(), descending=True)]
-        position = sql.over(sql.call("rank"), partition=self._peers(within), order=order)
+        position = sql.over(
+            sql.call("rank"), partition=self._peers(within) + partition, order=order
+        )
         return self._window(sql.when(sql.not_null(ranked), position))
 
     def _running(self, running: Running, value: sql.Expr) -> sql.Expr:
+        query = self._query
+        if any(
+            query.level_of(name) in star.bridged for name in query.along for star in query.stars
+        ):
+            raise StarcubeError("running would count a fact once for each of its bridged members")
         order = []
         for term in self._query.order:
             if term.formula and any(isinstance(node, Running) for node in walk(term.formula)):
@@ -154,7 +180,9 @@ class Lowering:
         """What is the same for cells of one level in one column."""
         query = self._query
         kept = {each.name for each in query.fields if each.name not in query.along} | within
-        return self._partition(kept) + ([sql.column(MASK)] if len(query.sets) > 1 else [])
+        chosen = [name for name in query.along if name in query.positions]
+        tiers = [_numbered(name, query.positions[name].tiers.tolist()) for name in chosen]
+        return self._partition(kept) + tiers + ([sql.column(MASK)] if len(query.sets) > 1 else [])
 
     def _partition(self, kept: GroupingSet | set[str]) -> list[sql.Expr]:
         names = [each.name for each in self._query.fields if each.name in kept]
@@ -223,12 +251,38 @@ class Lowering:
         return next((name for name in used if name in known), known[0])
 
 
+def beyond_selection(total: Total, query: Query) -> Query | None:
+    """The query for a share's whole, if that holds members which a selection leaves out."""
+    formulas = {"#whole": total.formula}
+    if total.kept is not None:
+        return None
+    if total.level is None and query.positions.keys() - query.pages:
+        fields = tuple(each for each in query.fields if each.name in query.pages)
+        pages = {name: each for name, each in query.positions.items() if name in query.pages}
+        return Query(
+            query.stars, fields, (query.pages,), formulas, query.filters, pages, query.pages
+        )
+    for name, positions in query.positions.items() if total.level else ():
+        if above := positions.above(str(total.level)):
+            return query._replace(formulas=formulas, positions={**query.positions, name: above})
+    return None
+
+
 def total_set(total: Total, kept: GroupingSet, query: Query) -> GroupingSet:
     """The grouping set of the total above a cell."""
     if total.level is None:
-        return kept & (total.kept | query.pages)
+        return kept & query.pages.union(total.kept or ())
     _path_in_view(total.level, query)
     return kept - {each.name for each in query.fields if total.level in each.path[:-1]}
+
+
+def _numbered(name: str, groups: Sequence[object]) -> sql.Expr:
+    """The number of the group that a selection's position is in."""
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+    if len(numbers) <= 1:
+        return sql.literal(0)
+    listed = exp.Array(expressions=[sql.literal(numbers[each]) for each in groups])
+    return sql.call("list_extract", listed, sql.fill("x + 1", x=sql.column(name)))
 
 
 def _path_in_view(level: str, query: Query) -> set[str]:
@@ -236,8 +290,7 @@ def _path_in_view(level: str, query: Query) -> set[str]:
         if each.name == level:
             return set(each.path)
     raise StarcubeError(
-        f"share and rank by '{level}' need it in the view, as a level or as the ancestor of one, "
-        "and not as a selection"
+        f"share and rank by '{level}' need it in the view, itself or as an ancestor"
     )
 
 

@@ -9,7 +9,7 @@ from cube.measures.formula import Total, walk
 from cube.measures.parts import ROW_COUNT
 from cube.planner.empty_cells import every_cell
 from cube.planner.leaves import plan_leaf
-from cube.planner.lower import Leaf, Lowering, Nested, total_set
+from cube.planner.lower import Leaf, Lookup, Lowering, Nested, beyond_selection, total_set
 from cube.planner.query import MASK, Query
 from cube.planner.scanning import Scanner
 from cube.star.star import Star
@@ -48,6 +48,8 @@ def plan(query: Query, scanner: Scanner) -> Plan:
     if len(selects) > 1 or not query.fields:
         columns = [column for leaf in able for column in leaf.parts.values()]
         cells = _joined(query, selects, columns + [each.column for each in lowered.nested])
+    for lookup in lowered.lookups:
+        cells = _looked_up(cells, lookup, scanner)
     for name, value in lowered.windows:
         cells = sql.select([exp.Star(), exp.Alias(this=value, alias=sql.name(name))], cells)
     values = lowered.values
@@ -55,7 +57,12 @@ def plan(query: Query, scanner: Scanner) -> Plan:
         shown = sql.is_in(sql.column(MASK), map(query.mask, asked.sets))
         cells = sql.select(sql.columns(asked.keys) | values, cells, where=[shown])
         values = sql.columns(values)
-    is_ready = len(selects) == 1 and planned and not lowered.windows and query is asked
+    is_ready = (
+        len(selects) == 1
+        and planned
+        and not (lowered.windows or lowered.lookups)
+        and query is asked
+    )
     return Plan(cells, values, planned[0].ready if is_ready else None)
 
 
@@ -72,6 +79,7 @@ def _with_totals(query: Query) -> Query:
     """The query with the further grouping sets that its shares and row totals read."""
     formulas = [*query.formulas.values(), *(term.formula for term in query.order if term.formula)]
     totals = [node for each in formulas for node in walk(each) if isinstance(node, Total)]
+    totals = [each for each in totals if not beyond_selection(each, query)]
     sets = list(query.sets)
     for each in sets:  # which grows, until totals of totals add nothing
         sets += [
@@ -86,6 +94,16 @@ def _aggregated(nested: Nested, query: Query, scanner: Scanner) -> exp.Select:
     outputs = sql.columns(query.keys) | {nested.column: sql.call(nested.function, value)}
     group = [sql.column(each) for each in query.keys]
     return sql.select(outputs, inner.cells, group=group)
+
+
+def _looked_up(cells: exp.Select, lookup: Lookup, scanner: Scanner) -> exp.Select:
+    inner, keys = plan(lookup.query, scanner), lookup.query.keys
+    (value,) = inner.values.values()
+    found = sql.select(sql.columns(keys) | {lookup.column: value}, inner.cells)
+    on = [sql.same(sql.column(key, "#cells"), sql.column(key, "#found")) for key in keys]
+    outputs = [exp.Column(this=exp.Star(), table=sql.name("#cells")), sql.column(lookup.column)]
+    joins = [sql.join(found, "#found", on, outer=True)]
+    return sql.select(outputs, sql.aliased(cells, "#cells"), joins=joins)
 
 
 def _joined(query: Query, selects: list[exp.Select], columns: list[str]) -> exp.Select:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlglot import exp
@@ -40,6 +40,10 @@ class Positions(NamedTuple):
     """The level of each position."""
     parts: Sequence[Sequence[tuple[str, Any]]]
     """For each position its members, as a level and a value."""
+    tiers: Array
+    """Positions of one tier hold no fact twice, so they can be ranked and run along together."""
+    above: Callable[[str], Positions | None]
+    """The same positions, each standing for its ancestor at a level; None for another hierarchy."""
     unknown: tuple[int, ...] = ()
     """The positions that stand for an unknown member, or for the rest."""
 

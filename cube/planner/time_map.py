@@ -171,11 +171,18 @@ class TimeMap:
         if first.kind != "shift":
             touching = np.isin(cells.sets.cells, cells.sets.cells[days.spanned[cells.sets.days]])
             cells = cells._replace(sets=cells.sets.where(touching))
-        if first.kind in ("shift", "comparable"):
-            self._mark_incomplete(cells, self._unit(first), first.periods)
+        compares = any(step.kind in ("shift", "comparable") for _, step in self._steps)
         groups = [cells]
         for index, step in self._steps:
+            for each in groups if compares else ():
+                self._mark_incomplete(each, each.sets)
+                if step.kind == "comparable":
+                    self._mark_incomplete(
+                        each, time_steps.shifted(each.sets, days, self._unit(step), step.periods)
+                    )
             groups = [x for each in groups for x in self._step(each, step, index_column(index))]
+        for each in groups if compares else ():
+            self._mark_incomplete(each, each.sets)
         return groups
 
     def _step(self, cells: _Cells, step: Step, index: str) -> list[_Cells]:
@@ -186,7 +193,7 @@ class TimeMap:
             case "comparable":
                 sets = time_steps.comparable(sets, days, self._unit(step), step.periods)
             case "to_date":
-                sets = time_steps.to_date(sets, days, self._unit(step))
+                sets = time_steps.window(sets, days, self._unit(step), 1)
             case "window" if unit:
                 sets = time_steps.window(sets, days, unit, step.periods)
             case "each":
@@ -194,7 +201,6 @@ class TimeMap:
                 return [
                     cells._replace(
                         sets=time_steps.window(sets, days, unit, 1, back) if unit else sets,
-                        unit=unit,
                         indexes=cells.indexes | {index: back},
                     )
                     for back in range(count)
@@ -270,19 +276,14 @@ class TimeMap:
             group=[each.copy() for each in keys.values()],
         )
 
-    def _mark_incomplete(self, cells: _Cells, unit: str, periods: int) -> None:
-        """Note the cells that have data for only part of one side of a comparison."""
+    def _mark_incomplete(self, cells: _Cells, sets: DaySets) -> None:
+        """Note the cells for which the data covers some of these days, and not all."""
         days = self._days
-        if cells.unit is None:
+        inside = days.covered[sets.days]
+        partial = np.intersect1d(sets.cells[inside], sets.cells[~inside]).tolist()
+        if cells.unit is None or not partial:
             return
-        sets = cells.sets
-        partial: set[int] = set()
-        for owners, numbers in sets, time_steps.shifted(sets, days, unit, periods):
-            inside = days.covered[numbers]
-            partial.update(np.intersect1d(owners[inside], owners[~inside]).tolist())
-        if not partial:
-            return
-        labels = [str(days.table[cells.unit][cells.examples[x]].as_py()) for x in sorted(partial)]
+        labels = [str(days.table[cells.unit][cells.examples[x]].as_py()) for x in partial]
         self._scanner.incomplete.update((cells.unit, label) for label in labels)
         first, last = (days.date(each) for each in days.covered.nonzero()[0][[0, -1]])
         self._scanner.note(

@@ -23,8 +23,7 @@ def shifted(sets: DaySets, days: Days, unit: str, periods: int) -> DaySets:
     sets, own, earlier = sets.where(inside), own[inside], earlier[inside]
     moved = starts[earlier] + sets.days - starts[own]
     fits = moved < ends[earlier]
-    runs = (is_first(sets.cells) | is_first(own)).nonzero()[0]
-    whole = runs[np.diff(runs, append=len(own)) == (ends - starts)[own[runs]]]
+    whole = (_in_whole_period(sets, own, ends - starts) & (sets.days == starts[own])).nonzero()[0]
     rest = starts[earlier[whole]] + (ends - starts)[own[whole]]
     strays = DaySets.ranges(sets.cells[whole], rest, ends[earlier[whole]])
     return DaySets.of(
@@ -33,32 +32,30 @@ def shifted(sets: DaySets, days: Days, unit: str, periods: int) -> DaySets:
 
 
 def comparable(sets: DaySets, days: Days, unit: str, periods: int) -> DaySets:
-    """Without the days that lie outside the data, on this side of a comparison or the other."""
+    """Without the days that lie outside the data, on this side of a comparison or the other.
+
+    A day with no counterpart stays only as part of a whole month, or a whole year of weeks.
+    """
     period = days.calendar.periods[unit]
     of_day, starts, ends = days.periods(days.calendar.name(period.base))
     earlier = np.clip(of_day - periods * period.multiple, 0, len(starts) - 1)
-    counterpart = np.minimum(
-        starts[earlier] + np.arange(days.count) - starts[of_day], ends[earlier] - 1
-    )
-    return sets.where((days.covered & days.covered[counterpart])[sets.days])
-
-
-def to_date(sets: DaySets, days: Days, unit: str) -> DaySets:
-    of_day, starts, _ = days.periods(unit)
-    period = of_day[_anchors(sets, days)]
-    cells, last = sets.where(of_day[sets.days] == period[is_first(sets.cells).cumsum() - 1]).edge(
-        last=True
-    )
-    return DaySets.ranges(cells, starts[period], last + 1)
+    counterpart = starts[earlier] + np.arange(days.count) - starts[of_day]
+    fits = counterpart < ends[earlier]
+    covered = days.covered & days.covered[np.minimum(counterpart, ends[earlier] - 1)]
+    sets = sets.where(covered[sets.days])
+    return sets.where(fits[sets.days] | _in_whole_period(sets, of_day[sets.days], ends - starts))
 
 
 def window(sets: DaySets, days: Days, unit: str, periods: int, back: int = 0) -> DaySets:
-    """Some whole periods, which end `back` periods before the one in which each cell ends."""
+    """Some periods, the last of them `back` before the cell's own, and none past the cell's end."""
     of_day, starts, ends = days.periods(unit)
-    last = of_day[_anchors(sets, days)] - back
-    cells = sets.edge(last=True).cells[last >= 0]
-    last = last[last >= 0]
-    return DaySets.ranges(cells, starts[np.maximum(last - periods + 1, 0)], ends[last])
+    own = of_day[_anchors(sets, days)]
+    in_own = of_day[sets.days] == own[is_first(sets.cells).cumsum() - 1]
+    cells, last_days = sets.where(in_own).edge(last=True)
+    inside = own >= back
+    last = own[inside] - back
+    first = starts[np.maximum(last - periods + 1, 0)]
+    return DaySets.ranges(cells[inside], first, np.minimum(ends[last], last_days[inside] + 1))
 
 
 def reach(steps: list[Step], lengths: dict[str, int], longest: int) -> int:
@@ -68,6 +65,13 @@ def reach(steps: list[Step], lengths: dict[str, int], longest: int) -> int:
     """
     moves = [abs(step.periods) * lengths.get(step.unit or "", longest) for step in steps]
     return 2 + min(sum(moves[:-1]) // 365, 100)
+
+
+def _in_whole_period(sets: DaySets, periods: Array, lengths: Array) -> Array:
+    """Marks the pairs whose cell has every day of the period that the day is in."""
+    runs = (is_first(sets.cells) | is_first(periods)).nonzero()[0]
+    sizes = np.diff(runs, append=len(periods))
+    return np.repeat(sizes == lengths[periods[runs]], sizes)
 
 
 def _anchors(sets: DaySets, days: Days) -> Array:

@@ -52,22 +52,24 @@ class Days:
     def comparable(self, days, unit, count):
         lists, places = self.periods("time.month" if unit in MONTHS else unit)
 
-        def counterpart(day):
-            other = lists[places[day][0] - count * MONTHS.get(unit, 1)]
-            return other[min(places[day][1], len(other) - 1)]
+        def other(day):
+            return lists[places[day][0] - count * MONTHS.get(unit, 1)]
 
-        return {day for day in days & self.covered if counterpart(day) in self.covered}
+        kept = {x for x in days & self.covered if other(x)[: places[x][1] + 1][-1] in self.covered}
+        return {
+            x for x in kept if places[x][1] < len(other(x)) or kept.issuperset(lists[places[x][0]])
+        }
 
     def to_date(self, days, unit):
-        lists, places = self.periods(unit)
-        period = lists[places[self._anchor(days)][0]]
-        last = max(days.intersection(period))
-        return {day for day in period if day <= last}
+        return self.window(days, unit, 1)
 
     def window(self, days, unit, count, back=0):
         lists, places = self.periods(unit)
-        end = places[self._anchor(days)][0] - back + 1
-        return {day for period in lists[max(end - count, 0) : max(end, 0)] for day in period}
+        own = places[self._anchor(days)][0]
+        end, last = own - back + 1, max(days.intersection(lists[own]))
+        return {
+            x for period in lists[max(end - count, 0) : max(end, 0)] for x in period if x <= last
+        }
 
     def _anchor(self, days):
         return max(days & self.spanned or days)

@@ -19,7 +19,7 @@ def make_formula(seeded, star, levels):
         return _timed(seeded)
     inner = declared(seeded.choice(SUMS))
     inner = _step(seeded, inner) if seeded.random() < 0.3 else inner
-    level = seeded.choice([None, *(each for each in levels if not each.startswith("tag"))])
+    level = seeded.choice([None, *levels])
     whole = Formula("", "total", level, (inner,))
     text = f"share({inner.text}{f', {level}' if level else ''})"
     return seeded.choice(
@@ -27,7 +27,7 @@ def make_formula(seeded, star, levels):
             Formula(text, "combine", ratio, (inner, whole)),
             Formula(f"rank({inner.text})", "rank", None, (inner,)),
             Formula(f"running({inner.text})", "running", None, (inner,)),
-        ]
+        ][: 2 if any(each.startswith("tag") for each in levels) else 3]
     )
 
 

@@ -1,9 +1,9 @@
 """What a view should give, worked out with loops over Python rows and nothing of Starcube's."""
 
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from functools import cmp_to_key
+from functools import cached_property, cmp_to_key
 from itertools import product
 
 from tests.random_views.days import Days
@@ -144,6 +144,8 @@ class Evaluator:
             return function(known) if known else None
         if formula.kind == "total":
             level = formula.detail
+            if not level and any(isinstance(each, Chosen) for each in self.lead + self.across):
+                return self._unselected.value(inner, key[: len(self.pages)], steps)
             below = (
                 [s for s in self.slots if level in s.levels[:-1]]
                 if level
@@ -152,6 +154,7 @@ class Evaluator:
             return self.value(inner, self._without(key, below), steps)
         column = self._without(key, self.lead)
         peers = [each for each in self.keys(kept) if self._without(each, self.lead) == column]
+        peers = [each for each in peers if self._tier(each) == self._tier(key)]
         if formula.kind == "running":
             total = None
             for each in (x for x in peers if self._compare(x, key) <= 0):
@@ -160,6 +163,15 @@ class Evaluator:
         values = {x: self.value(inner, x, steps) for x in peers if not self._is_unknown(x)}
         own = values.get(key)
         return None if own is None else 1 + sum(x is not None and x > own for x in values.values())
+
+    @cached_property
+    def _unselected(self):
+        """The grand totals of the pages, which hold what a selection leaves out as well."""
+        return Evaluator(replace(self.view, rows=[], columns=[], sort=[], top=None), self.star)
+
+    def _tier(self, key):
+        chosen = [(s, x) for s, x in zip(self.slots, key, strict=True) if isinstance(s, Chosen)]
+        return [slot.tiers[x] for slot, x in chosen if slot in self.lead and x is not SUMMED]
 
     def _readings(self, formula, steps):
         if formula.kind == "facts":

@@ -69,7 +69,9 @@ class Chosen:
     name: str
     levels: list
     positions: list
-    unknown: tuple = ()
+    unknown: tuple
+    tiers: list
+    """Ranks and running totals go along the positions of one tier."""
 
     def of(self, row):
         return [index for index, (_, covers, _) in enumerate(self.positions) if covers(row)]
@@ -100,8 +102,9 @@ def of_members(text, entries):
 
         return dict(zip(levels, shown, strict=False)), covers, levels[len(shown) - 1]
 
+    tiers = [0 if shown[-1] == "both" else len(shown) for shown, _ in entries]
     unknown = tuple(i for i, (shown, _) in enumerate(entries) if shown[-1] in (None, "(others)"))
-    return Chosen(text, levels[:depth], [position(*each) for each in entries], unknown)
+    return Chosen(text, levels[:depth], [position(*each) for each in entries], unknown, tiers)
 
 
 def staff_tree(star):
@@ -114,7 +117,13 @@ def staff_tree(star):
         shown["staff.id.depth"] = len(line) - 1
         return shown, lambda row: key in lineage.get(row["staff.id"], (None,)), "staff.id"
 
-    return Chosen("staff.id", ["staff.id"], list(map(position, keys)), (len(keys) - 1,))
+    return Chosen(
+        "staff.id",
+        ["staff.id"],
+        list(map(position, keys)),
+        (len(keys) - 1,),
+        [len(lineage.get(key, [None])) for key in keys],
+    )
 
 
 def best_categories(facts, count, with_table):
