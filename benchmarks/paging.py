@@ -11,7 +11,7 @@ MEMORY_LIMIT = "500MB"
 
 def main(warehouse: str) -> None:
     with starcube.connect(warehouse, memory_limit=MEMORY_LIMIT) as shop:
-        view = shop.cube().view("revenue").rows("customer.city", "supplier.city", "time.month")
+        view = shop.cube().view("revenue").rows("customer.city", "part.brand", "time.quarter")
         started = perf_counter()
         cursor = view.sort("-units").cursor(page_size=1000)
         ran = perf_counter() - started

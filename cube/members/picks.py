@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -42,22 +42,16 @@ def calculated(name: str, members: Sequence[Path], *, under: Path | None = None)
     """Its name fills its path below the members' common ancestor."""
     depth = max(map(len, members))
     if under is None:
-        common = [
-            steps[0] if len(set(steps)) == 1 else ... for steps in zip(*members, strict=False)
-        ]
-        under = tuple(common[: min([*common, ...].index(...), depth - 1)])
+        alike = takewhile(lambda steps: len(set(steps)) == 1, zip(*members, strict=False))
+        under = tuple(steps[0] for steps in alike)[: depth - 1]
     return Pick((*under, *[name] * max(depth - len(under), 1)), tuple(members))
 
 
 def positions_of(picks: Sequence[Pick], tree: Tree, start: Field) -> Positions:
-    levels = [max(map(tree.level_of, pick.members), key=_depth) for pick in picks]
-    finest = max(levels, key=_depth, default=start)
-    members = list({member: None for pick in picks for member in pick.members})
-    under = dict(zip(members, tree.rows_under(members, finest), strict=True))
-    rows = [
-        sorted({*chain(*map(under.__getitem__, p.parts))}) if p.parts else under[p.path]
-        for p in picks
-    ]
+    deepest = [max(pick.parts, key=len) if pick.parts else pick.path for pick in picks]
+    levels = list(map(tree.level_of, deepest))
+    finest = tree.level_of(max(deepest, key=len)) if picks else start
+    positions, rows = _pairs(picks, tree.lineages(finest))
 
     def above(level: str) -> Positions | None:
         if not any(each.name == level for each in tree.levels):
@@ -72,14 +66,33 @@ def positions_of(picks: Sequence[Pick], tree: Tree, start: Field) -> Positions:
     return Positions(
         finest,
         tree.table(finest),
-        np.repeat(np.arange(len(picks)), np.array([len(each) for each in rows], np.int64)),
-        np.fromiter(chain(*rows), np.int64),
+        positions,
+        rows,
         tuple(level.name for level in levels),
-        [[(tree.level_of(each).name, each[-1]) for each in pick.members] for pick in picks],
+        lambda: [[(tree.level_of(x).name, x[-1]) for x in pick.members] for pick in picks],
         np.array(tiers, np.int64),
         above,
         tuple(position for position, pick in enumerate(picks) if pick.is_unknown),
     )
+
+
+def _pairs(picks: Sequence[Pick], lineages: dict[Path, int]) -> tuple[Array, Array]:
+    """Each position with each row that is one of its members or lies under one, once."""
+    members = [member for pick in picks for member in pick.members]
+    owners = np.repeat(np.arange(len(picks)), [len(pick.parts) or 1 for pick in picks] or 0)
+    rows = np.fromiter((lineages.get(member, -1) for member in members), np.int64, len(members))
+    pairs = [(owners * len(lineages) + rows)[rows >= 0]]
+    longest = max(map(len, lineages), default=0)
+    higher: dict[Path, list[int]] = {}
+    for index in np.flatnonzero(np.fromiter(map(len, members), np.int64) < longest).tolist():
+        higher.setdefault(members[index], []).append(int(owners[index]) * len(lineages))
+    for depth in set(map(len, higher)):
+        under = (
+            start + row for path, row in lineages.items() for start in higher.get(path[:depth], ())
+        )
+        pairs.append(np.fromiter(under, np.int64))
+    positions, rows = np.divmod(np.unique(np.concatenate(pairs)), max(len(lineages), 1))
+    return positions, rows
 
 
 def labels_of(picks: Sequence[Pick], tree: Tree, finest: Field) -> Labels:
@@ -94,12 +107,12 @@ def labels_of(picks: Sequence[Pick], tree: Tree, finest: Field) -> Labels:
             )
         parents = [p.path[-2] if len(p.path) > 1 and not p.parts else None for p in picks]
         depths = [0 if pick.parts else len(pick.path) - 1 for pick in picks]
-        parent, depth = finest.lineage_columns
-        columns |= {parent: _array(parents, kind), depth: _array(depths, pa.int64())}
+        lineage = _array(parents, kind), _array(depths, pa.int64())
+        columns |= zip(finest.lineage_columns, lineage, strict=True)
         return Labels([finest], columns, np.ones(len(picks), np.int64))
     levels = tree.levels[: len(finest.path)]
-    for depth_, level in enumerate(levels, 1):
-        members = [path[:depth_] if len(path) >= depth_ else None for path in paths]
+    for depth, level in enumerate(levels, 1):
+        members = [path[:depth] if len(path) >= depth else None for path in paths]
         columns[level.name] = _array([x and x[-1] for x in members], table[level.name].type)
         if level.caption:
             captions = [x and tree.caption(x) for x in members]
@@ -112,7 +125,3 @@ def _array(values: Sequence[object], kind: pa.DataType) -> pa.Array:
     if any(isinstance(each, str) for each in values):
         return pa.array([None if each is None else str(each) for each in values], pa.string())
     return pa.array(values, kind)
-
-
-def _depth(level: Field) -> int:
-    return len(level.path)

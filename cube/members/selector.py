@@ -38,10 +38,10 @@ class Selector:
     def run(self, selection: Selection) -> list[Pick]:
         start, *steps = selection.steps
         level = self._tree.level(start.arguments[0])
-        picks = [Pick(each) for each in self._named(start.arguments[1:], self._tree.at(level))]
+        picks = list(map(Pick, self._named(start.arguments[1:], self._tree.at(level))))
         for step in steps:
-            picks = self._step(list(dict.fromkeys(picks)), step, level)
-        return list(dict.fromkeys(picks))
+            picks = list(dict.fromkeys(self._step(picks, step, level)))
+        return picks
 
     def _step(self, picks: list[Pick], step: Step, level: Field) -> list[Pick]:
         tree, (name, arguments, options) = self._tree, step
@@ -118,14 +118,18 @@ class Selector:
         where: str | None = None,
         others: bool = False,
     ) -> list[Pick]:
-        values = dict(zip(picks, self._values(picks, by, where), strict=True))
-        if any(pick.is_unknown and value is not None for pick, value in values.items()):
+        found = zip(picks, self._values(picks, by, where), strict=True)
+        values = {pick: value for pick, value in found if value is not None}
+        if unranked := [pick for pick in values if pick.is_unknown]:
             self._scanner.note(f"{end} leaves the unknown member unranked")
+            for pick in unranked:
+                del values[pick]
         groups: dict[Path, list[Pick]] = {}
         depth = len(self._tree.level(within).path) if within else 0
+        if within and isinstance(self._tree, ParentTree):
+            depth = -1
         for pick in picks:
-            by_parent = within and isinstance(self._tree, ParentTree)
-            groups.setdefault(pick.path[: -1 if by_parent else depth], []).append(pick)
+            groups.setdefault(pick.path[:depth], []).append(pick)
 
         def first(ranked: list[Pick]) -> list[Pick]:
             if percent is None:
@@ -136,7 +140,7 @@ class Selector:
 
         chosen = []
         for parent, group in groups.items():
-            known = [pick for pick in group if values[pick] is not None and not pick.is_unknown]
+            known = [pick for pick in group if pick in values]
             kept = (
                 first(sorted(known, key=values.__getitem__, reverse=True))
                 if end != "bottom"
@@ -221,7 +225,7 @@ class Selector:
         return [values.get(position) for position in range(len(picks))]
 
     def _named(self, references: Sequence[Any], among: list[Path]) -> list[Path]:
-        return self._tree.find(references, among) if references else among
+        return list(dict.fromkeys(self._tree.find(references, among))) if references else among
 
     def _parts(self, reference: Any, level: Field) -> list[Path]:
         if isinstance(reference, Selection):
@@ -232,7 +236,8 @@ class Selector:
 def _overlap(picks: Sequence[Pick]) -> bool:
     members = [member for pick in picks for member in pick.members]
     unique = set(members)
-    nested = any(member[:depth] in unique for member in members for depth in range(len(member)))
+    depths = sorted(set(map(len, unique)))[:-1]
+    nested = any(len(x) > depth and x[:depth] in unique for depth in depths for x in unique)
     return nested or len(unique) < len(members)
 
 

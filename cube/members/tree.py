@@ -47,8 +47,8 @@ class Tree(ABC):
     def level_of(self, member: Path) -> Field: ...
 
     @abstractmethod
-    def rows_under(self, members: Sequence[Path], level: Field) -> list[Sequence[int]]:
-        """For each member, the rows of `table(level)` that it stands for."""
+    def lineages(self, level: Field) -> dict[Path, int]:
+        """The path of each row of `table(level)`."""
 
     @abstractmethod
     def passing(self, members: Sequence[Path], predicate: str) -> list[Path]: ...
@@ -197,13 +197,8 @@ class LevelTree(Tree):
     def level_of(self, member: Path) -> Field:
         return self.levels[len(member) - 1]
 
-    def rows_under(self, members: Sequence[Path], level: Field) -> list[Sequence[int]]:
-        rows: dict[Path, list[int]] = {member: [] for member in members}
-        for depth in set(map(len, members)):
-            for path, row in self._ranked(len(level.path)).items():
-                if path[:depth] in rows:
-                    rows[path[:depth]].append(row)
-        return [rows[member] for member in members]
+    def lineages(self, level: Field) -> dict[Path, int]:
+        return self._ranked(len(level.path))
 
     def passing(self, members: Sequence[Path], predicate: str) -> list[Path]:
         """A member passes if anything under it does."""
@@ -247,14 +242,8 @@ class ParentTree(Tree):
     def level_of(self, member: Path) -> Field:
         return self.levels[0]
 
-    def rows_under(self, members: Sequence[Path], level: Field) -> list[Sequence[int]]:
-        rows: dict[Path, list[int]] = {member: [] for member in members}
-        for row, (key,) in enumerate(self._paths(level)):
-            path = self._lineage.get(key, (key,))
-            for depth in range(1, len(path) + 1):
-                if path[:depth] in rows:
-                    rows[path[:depth]].append(row)
-        return [rows[member] for member in members]
+    def lineages(self, level: Field) -> dict[Path, int]:
+        return {self._lineage.get(x[0], x): row for row, x in enumerate(self._paths(level))}
 
     def passing(self, members: Sequence[Path], predicate: str) -> list[Path]:
         level = self.levels[0]

@@ -146,7 +146,7 @@ class Lowering:
         partition = []
         for name, positions in query.positions.items() if rank.level else ():
             if above := positions.above(str(rank.level)):
-                partition.append(_numbered(name, list(map(repr, above.parts))))
+                partition.append(_numbered(name, list(map(repr, above.parts()))))
         if rank.level and not partition:
             within = _path_in_view(rank.level, query)
         order = [sql.ordered(ranked.copy(), descending=True)]

@@ -38,8 +38,8 @@ class Positions(NamedTuple):
     """In pairs with `positions`: the rows of `members` that each position stands for."""
     levels: tuple[str, ...]
     """The level of each position."""
-    parts: Sequence[Sequence[tuple[str, Any]]]
-    """For each position its members, as a level and a value."""
+    parts: Callable[[], Sequence[Sequence[tuple[str, Any]]]]
+    """Gives for each position its members, as a level and a value."""
     tiers: Array
     """Positions of one tier hold no fact twice, so they can be ranked and run along together."""
     above: Callable[[str], Positions | None]

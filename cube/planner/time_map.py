@@ -152,12 +152,13 @@ class TimeMap:
 
     def _selected(self, positions: Positions, *, apart: bool) -> dict[str | None, DaySets]:
         """The days of the positions at each level; or, for their total, of them all."""
+        members = positions.parts()
         days_of_member: dict[tuple[str, object], list[int]] = {}
-        for level in {level for parts in positions.parts for level, _ in parts}:
+        for level in {level for parts in members for level, _ in parts}:
             for day, member in enumerate(self._days.table[level].to_pylist()):
                 days_of_member.setdefault((level, member), []).append(day)
-        found: dict[str | None, list[tuple[int, int]]] = {} if positions.parts else {None: []}
-        for position, parts in enumerate(positions.parts):
+        found: dict[str | None, list[tuple[int, int]]] = {} if members else {None: []}
+        for position, parts in enumerate(members):
             pairs = found.setdefault(positions.levels[position] if apart else None, [])
             numbers = (day for part in parts for day in days_of_member.get(part, ()))
             pairs += [(position if apart else _ALL, day) for day in numbers]
