@@ -152,9 +152,7 @@ class Evaluator:
                 else self.lead + self.across
             )
             return self.value(inner, self._without(key, below), steps)
-        column = self._without(key, self.lead)
-        peers = [each for each in self.keys(kept) if self._without(each, self.lead) == column]
-        peers = [each for each in peers if self._tier(each) == self._tier(key)]
+        peers = self._peers(kept).get(self._peer_group(key), [])
         if formula.kind == "running":
             total = None
             for each in (x for x in peers if self._compare(x, key) <= 0):
@@ -168,6 +166,16 @@ class Evaluator:
     def _unselected(self):
         """The grand totals of the pages, which hold what a selection leaves out as well."""
         return Evaluator(replace(self.view, rows=[], columns=[], sort=[], top=None), self.star)
+
+    def _peers(self, kept):
+        if ("peers", kept) not in self._values:
+            groups = self._values["peers", kept] = {}
+            for key in self.keys(kept):
+                groups.setdefault(self._peer_group(key), []).append(key)
+        return self._values["peers", kept]
+
+    def _peer_group(self, key):
+        return self._without(key, self.lead), tuple(self._tier(key))
 
     def _tier(self, key):
         chosen = [(s, x) for s, x in zip(self.slots, key, strict=True) if isinstance(s, Chosen)]
