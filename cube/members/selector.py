@@ -86,22 +86,19 @@ class Selector:
 
     def _drilled(self, member: Path, step: Step) -> Iterable[Path]:
         tree = self._tree
-        ancestors = [member]
-        while ancestors[0]:
-            ancestors.insert(0, tree.parent(ancestors[0]))
         match step.name:
             case "children":
                 return tree.children(member)
             case "descendants":
                 return tree.descendants(member)
             case "parent":
-                return ancestors[1:-1][-1:]
+                return tree.ancestors(member)[-1:]
             case "ancestors":
-                return ancestors[1:-1]
+                return tree.ancestors(member)
             case "siblings":
-                return tree.children(ancestors[-2])
+                return tree.children(tree.parent(member))
             case "roots":
-                return ancestors[1:2]
+                return tree.ancestors(member)[:1] or [member]
             case "leaves":
                 return [x for x in (member, *tree.descendants(member)) if not tree.children(x)]
         return tree.relatives(member, tree.level(*step.arguments))

@@ -1,7 +1,7 @@
 """One hierarchy's members, each known by its path from the top."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -63,6 +63,13 @@ class Tree(ABC):
     def above(self, member: Path, level: Field) -> Path:
         """What a member has its share of: its ancestor at a level, or itself if it has none."""
         return member[: len(level.path)]
+
+    def ancestors(self, member: Path) -> list[Path]:
+        """From its root down to its parent."""
+        found = []
+        while member := self.parent(member):
+            found.append(member)
+        return found[::-1]
 
     def descendants(self, member: Path) -> Iterator[Path]:
         pending = self.children(member)[::-1]
@@ -220,10 +227,7 @@ class LevelTree(Tree):
     def _below(self, member: Path) -> list[Path]:
         depth = len(member)
         if depth not in self._children:
-            groups: dict[Path, list[Path]] = {}
-            for child in self._ranked(depth + 1):
-                groups.setdefault(child[:-1], []).append(child)
-            self._children[depth] = groups
+            self._children[depth] = _by_parent(self._ranked(depth + 1))
         return self._children[depth].get(member, [])
 
     def _stands_in(self, member: Path) -> bool:
@@ -281,10 +285,7 @@ class ParentTree(Tree):
 
     @cached_property
     def _children(self) -> dict[Path, list[Path]]:
-        groups: dict[Path, list[Path]] = {}
-        for member in self._ranks:
-            groups.setdefault(member[:-1], []).append(member)
-        return groups
+        return _by_parent(self._ranks)
 
 
 def tree_of(level: Field, stars: Sequence[Star], scanner: Scanner) -> Tree:
@@ -292,6 +293,13 @@ def tree_of(level: Field, stars: Sequence[Star], scanner: Scanner) -> Tree:
     having = [star for star in stars if level.name in star.fields]
     levels = having[0].hierarchy_of(level)
     return (ParentTree if having[0].is_parent_child(level) else LevelTree)(having, levels, scanner)
+
+
+def _by_parent(members: Iterable[Path]) -> dict[Path, list[Path]]:
+    groups: dict[Path, list[Path]] = {}
+    for member in members:
+        groups.setdefault(member[:-1], []).append(member)
+    return groups
 
 
 def _text(value: Any) -> str | None:
